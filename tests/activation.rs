@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{outcome::Outcome, package::package, sandbox::Sandbox, skip::skip};
+use crate::support::{outcome::Outcome, package::package, sandbox::Sandbox};
 
 /// A value that a shell would change or run if it were not quoted.
 const ODD: &str = r#"a b $(id) `id` 'c' \ "d""#;
@@ -84,10 +84,6 @@ fn run_passes_standard_input_on() {
 }
 
 fn assert_activation_nests_and_is_undone(shell: &str, hook: &str) {
-    if which::which(shell).is_err() {
-        skip(&format!("{shell} is not installed"));
-        return;
-    }
     let mut sandbox = sandbox();
     sandbox.ok("create -y -p 'it is $odd'");
     sandbox.set("ODD", "before");
@@ -113,11 +109,13 @@ fn activation_nests_and_is_undone_in_bash() {
 }
 
 #[test]
+#[ignore = "needs zsh"]
 fn activation_nests_and_is_undone_in_zsh() {
     assert_activation_nests_and_is_undone("zsh", r#"eval "$(gpuenv shell hook zsh)""#);
 }
 
 #[test]
+#[ignore = "needs fish"]
 fn activation_nests_and_is_undone_in_fish() {
     assert_activation_nests_and_is_undone("fish", "gpuenv shell hook fish | source");
 }
@@ -238,10 +236,8 @@ fn bash_completes_the_names_of_environments() {
 }
 
 #[test]
+#[ignore = "needs fish"]
 fn fish_completes_the_names_of_environments() {
-    if which::which("fish").is_err() {
-        return skip("fish is not installed");
-    }
     let script = "gpuenv completions fish | source; complete -C 'gpuenv install -n wo'";
     let offered = run_script(&sandbox(), "fish", script).stdout;
     assert!(offered.starts_with("work"), "{offered}");

@@ -35,9 +35,7 @@ fn mount_results(sandbox: &Sandbox, disk: &SmallDisk<'_>, point: &str) {
 fn assert_stops_at_mount(point: &str, line: &str) {
     let sandbox = sandbox();
     install_app_1(&sandbox);
-    let Some(disk) = SmallDisk::mount(&sandbox, "disk") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "disk");
     mount_results(&sandbox, &disk, point);
     disk.shell(1, line).mentions(point);
     assert_eq!(sandbox.read("results/precious"), "mine");
@@ -70,12 +68,11 @@ fn clean_stops_at_a_mount() {
 }
 
 #[test]
+#[ignore = "needs the right to mount"]
 fn a_mount_does_not_hinder_an_update() {
     let sandbox = sandbox();
     install_app_1(&sandbox);
-    let Some(disk) = SmallDisk::mount(&sandbox, "disk") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "disk");
     mount_results(&sandbox, &disk, "place/env/lib/gone/results");
     disk.shell(0, "gpuenv install -y -p place/env app=2");
     disk.shell(0, "cat place/env/lib/gone/results/precious")
@@ -83,22 +80,17 @@ fn a_mount_does_not_hinder_an_update() {
 }
 
 #[test]
+#[ignore = "needs the right to mount"]
 fn a_build_does_not_take_away_a_mount_in_site_packages() {
-    let Some(mut sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let mut sandbox = PythonSandbox::new();
     for program in ["unshare", "nsenter", "mount", "cat"] {
-        if sandbox.add_to_path(program).is_none() {
-            return;
-        }
+        sandbox.add_to_path(program);
     }
     sandbox.set("GPUENV", env!("CARGO_BIN_EXE_gpuenv"));
     sandbox.publish_wheels(&[wheel("helper", "1.0")]);
     write_gadget(&sandbox, "");
     sandbox.ok("create -y -p env python");
-    let Some(disk) = SmallDisk::mount(&sandbox, "disk") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "disk");
     let point = sandbox.in_site("results");
     mount_results(&sandbox, &disk, &point);
     disk.shell(1, r#""$GPUENV" pip install -y -p env ./gadget"#)
@@ -109,9 +101,7 @@ fn a_build_does_not_take_away_a_mount_in_site_packages() {
 #[track_caller]
 fn assert_is_removed_from_full_disk(prefix: &str, fill: &str) {
     let sandbox = sandbox();
-    let Some(disk) = SmallDisk::mount(&sandbox, "place") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "place");
     disk.shell(0, &format!("gpuenv create -y -p {prefix} app=1"));
     disk.shell(0, fill);
     disk.shell(1, "head -c 1 /dev/zero | tee place/one-more");

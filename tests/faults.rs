@@ -195,9 +195,9 @@ fn faults_in_a_deletion() {
 
 /// A sandbox whose lock, against `place/env`, adds one wheel, replaces one and removes one.
 ///
-/// A lock spares each of the many runs a resolution. `None` means that the test was skipped.
-fn sandbox_with_changed_wheels() -> Option<Sandbox> {
-    let sandbox = PythonSandbox::with_uv()?;
+/// A lock spares each of the many runs a resolution.
+fn sandbox_with_changed_wheels() -> Sandbox {
+    let sandbox = PythonSandbox::new();
     sandbox.publish_wheels(&[
         wheel("added", "1.0").script("added"),
         wheel("removed", "1.0").file("removed_data/table", "1"),
@@ -213,46 +213,40 @@ fn sandbox_with_changed_wheels() -> Option<Sandbox> {
     assert_eq!(plan.wheels_under("wheels"), ["added-1.0", "replaced-2.0"]);
     let removed = plan.wheels_under("removed_wheels");
     assert!(removed.contains(&"removed-1.0".to_owned()), "{removed:?}");
-    Some(sandbox.base)
+    sandbox.base
 }
 
 #[test]
 fn faults_in_a_change_of_wheels() {
-    if let Some(sandbox) = sandbox_with_changed_wheels() {
-        let command = "install -y -p place/env -f gpuenv.lock";
-        inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
-    }
+    let sandbox = sandbox_with_changed_wheels();
+    let command = "install -y -p place/env -f gpuenv.lock";
+    inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
 }
 
 #[test]
 fn faults_in_a_create_with_wheels() {
-    if let Some(sandbox) = sandbox_with_changed_wheels() {
-        let command = "create -y -p place/env -f gpuenv.lock";
-        inject_everywhere(&Trial::in_sandbox(sandbox, Start::Cached, command));
-    }
+    let sandbox = sandbox_with_changed_wheels();
+    let command = "create -y -p place/env -f gpuenv.lock";
+    inject_everywhere(&Trial::in_sandbox(sandbox, Start::Cached, command));
 }
 
 #[test]
 fn faults_in_a_replacement_with_wheels() {
-    if let Some(sandbox) = sandbox_with_changed_wheels() {
-        let command = "create -y -p place/env -f gpuenv.lock";
-        inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
-    }
+    let sandbox = sandbox_with_changed_wheels();
+    let command = "create -y -p place/env -f gpuenv.lock";
+    inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
 }
 
 #[test]
 fn faults_in_a_removal_of_a_wheel() {
-    if let Some(sandbox) = sandbox_with_changed_wheels() {
-        let command = "pip uninstall -y -p place/env removed";
-        inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
-    }
+    let sandbox = sandbox_with_changed_wheels();
+    let command = "pip uninstall -y -p place/env removed";
+    inject_everywhere(&Trial::in_sandbox(sandbox, Start::Installed, command));
 }
 
 #[test]
 fn faults_in_a_change_of_packages_and_wheels_together() {
-    let Some(sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let sandbox = PythonSandbox::new();
     sandbox.publish_conda(vec![app_1(), app_2()]);
     sandbox.publish_wheels(&[wheel("tool", "1.0"), wheel("tool", "2.0").script("tool")]);
     sandbox.write_environment(&["app=1"], &["tool==1.0"]);
@@ -265,9 +259,7 @@ fn faults_in_a_change_of_packages_and_wheels_together() {
 
 #[test]
 fn faults_in_a_change_that_builds_a_source() {
-    let Some(sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let sandbox = PythonSandbox::new();
     sandbox.publish_wheels(&[wheel("helper", "1.0"), wheel("notes", "1.0")]);
     write_gadget(&sandbox, "");
     sandbox.write_environment(&[], &["notes"]);

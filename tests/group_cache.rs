@@ -18,7 +18,6 @@ use crate::support::{
     python_sandbox::{CREATE, PythonSandbox},
     sandbox::Sandbox,
     server::{Server, has_partial_download},
-    skip::skip,
     wheel::wheel,
 };
 
@@ -38,12 +37,11 @@ fn make_group_cache(sandbox: &mut Sandbox) {
 struct Team(Sandbox);
 
 impl Team {
-    /// `None` means that the test was skipped.
-    fn new(mut sandbox: Sandbox, server: &Server) -> Option<Self> {
-        if !rustix::process::geteuid().is_root() || which::which("setpriv").is_err() {
-            skip("acting as other users takes root and setpriv");
-            return None;
-        }
+    fn new(mut sandbox: Sandbox, server: &Server) -> Self {
+        assert!(
+            rustix::process::geteuid().is_root(),
+            "only root can act as other users"
+        );
         make_group_cache(&mut sandbox);
         chown(sandbox.path("cache"), None, Some(GROUP)).unwrap();
         fs::set_permissions(&sandbox.root, Permissions::from_mode(0o755)).unwrap();
@@ -57,7 +55,7 @@ impl Team {
         copy.args([env!("CARGO_BIN_EXE_gpuenv"), "gpuenv"]);
         assert_eq!(Outcome::of(&mut copy).status, Some(0));
         sandbox.set("GPUENV_CHANNELS", &server.channel_url());
-        Some(Self(sandbox))
+        Self(sandbox)
     }
 
     fn command(&self, user: u32, line: &str) -> Command {
@@ -85,17 +83,16 @@ impl Team {
     }
 }
 
-fn team_with_two_versions() -> Option<(Team, Server)> {
+fn team_with_two_versions() -> (Team, Server) {
     let sandbox = Sandbox::with(&[package("app-1-0"), package("app-2-0")]);
     let server = Server::start(&sandbox);
-    Some((Team::new(sandbox, &server)?, server))
+    (Team::new(sandbox, &server), server)
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn each_member_adds_packages_and_uses_the_others() {
-    let Some((team, server)) = team_with_two_versions() else {
-        return;
-    };
+    let (team, server) = team_with_two_versions();
     team.ok(FIRST, "create -y -p env app=1");
     team.ok(SECOND, "create -y -p env app=2");
     team.ok(FIRST, "install -y -p env app=2");
@@ -104,10 +101,9 @@ fn each_member_adds_packages_and_uses_the_others() {
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn a_member_renews_anothers_index() {
-    let Some((team, server)) = team_with_two_versions() else {
-        return;
-    };
+    let (team, server) = team_with_two_versions();
     team.ok(FIRST, "create -d app");
     for entry in fs::read_dir(team.0.path("cache/index")).unwrap() {
         let file = fs::File::open(entry.unwrap().path()).unwrap();
@@ -120,10 +116,9 @@ fn a_member_renews_anothers_index() {
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn a_member_replaces_anothers_damaged_package() {
-    let Some((team, _)) = team_with_two_versions() else {
-        return;
-    };
+    let (team, _) = team_with_two_versions();
     team.ok(FIRST, "create -y --download-only app");
     let mut paths = tree(&team.0.path("cache")).into_keys();
     let file = paths.find(|path| path.ends_with("app/id")).unwrap();
@@ -134,16 +129,16 @@ fn a_member_replaces_anothers_damaged_package() {
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn a_member_cleans_what_another_fetched() {
-    let Some((team, _)) = team_with_two_versions() else {
-        return;
-    };
+    let (team, _) = team_with_two_versions();
     team.ok(FIRST, "create -y --download-only app");
     team.ok(SECOND, "clean -y --all");
     assert!(tree(&team.0.path("cache/packages")).is_empty());
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn a_member_finishes_the_download_of_one_who_was_killed() {
     let large = package("blob-1-0")
         .file("blob", noise())
@@ -156,9 +151,7 @@ fn a_member_finishes_the_download_of_one_who_was_killed() {
             reply
         }
     });
-    let Some(team) = Team::new(sandbox, &server) else {
-        return;
-    };
+    let team = Team::new(sandbox, &server);
     let line = "create -q -y --download-only blob";
     let mut first = team.command(FIRST, line).spawn().unwrap();
     wait_until("a part has arrived", || {
@@ -201,9 +194,7 @@ fn kernel_notes_are_open_to_the_group() {
 
 #[test]
 fn wheels_are_open_to_the_group_and_their_tools_are_personal() {
-    let Some(mut sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let mut sandbox = PythonSandbox::new();
     make_group_cache(&mut sandbox);
     sandbox.publish_wheels(&[wheel("notes", "1.0")]);
     sandbox.write_environment(&[], &["notes"]);

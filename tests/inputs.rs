@@ -179,11 +179,10 @@ const FILL_DISK: &str = "echo old > disk/e.yml; cat /dev/zero > disk/fill; true"
 const MOUNT_FILE: &str = "touch mounted.yml && mount --bind disk/e.yml mounted.yml";
 
 #[test]
+#[ignore = "needs the right to mount"]
 fn an_export_to_a_full_disk_keeps_the_old_file() {
     let sandbox = sandbox_with_long_export();
-    let Some(disk) = SmallDisk::mount(&sandbox, "disk") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "disk");
     disk.shell(0, FILL_DISK);
     disk.shell(1, "gpuenv env export -p env -f disk/e.yml")
         .mentions("No space left");
@@ -192,11 +191,10 @@ fn an_export_to_a_full_disk_keeps_the_old_file() {
 }
 
 #[test]
+#[ignore = "needs the right to mount"]
 fn a_file_that_is_mounted_by_itself_is_exported_to_whole_or_not_at_all() {
     let sandbox = sandbox_with_long_export();
-    let Some(disk) = SmallDisk::mount(&sandbox, "disk") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "disk");
     let export = "gpuenv env export -p env -f mounted.yml";
     disk.shell(0, FILL_DISK);
     disk.shell(0, MOUNT_FILE);

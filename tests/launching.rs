@@ -324,14 +324,13 @@ fn code_that_must_be_linked_first_raises_no_alarm() {
 }
 
 /// A machine with two devices, whose `env` is a virtual environment with the stand-in torch.
-/// `None` means that the test was skipped.
-fn machine_with_torch() -> Option<(Sandbox, String)> {
-    let python = HostPython::find()?;
+fn machine_with_torch() -> (Sandbox, String) {
+    let python = HostPython::find();
     let mut sandbox = Sandbox::new();
     let site = format!("env/{}", python.site_packages());
     let torch = include_str!("support/stand_in_torch.py");
     add_wheel(&sandbox, &site, "torch", "torch.py", torch.as_bytes());
-    let home = std::path::Path::new(&python.executable).parent()?;
+    let home = std::path::Path::new(&python.executable).parent().unwrap();
     sandbox.write("env/pyvenv.cfg", format!("home = {}\n", home.display()));
     fs::create_dir(sandbox.path("env/bin")).unwrap();
     symlink(&python.executable, sandbox.path("env/bin/python")).unwrap();
@@ -341,7 +340,7 @@ fn machine_with_torch() -> Option<(Sandbox, String)> {
     install_driver(&sandbox, CUDA_12_9, "80,80", &[]);
     hide_outside_drivers(&mut sandbox);
     sandbox.set("LD_LIBRARY_PATH", "{root}/driver");
-    Some((sandbox, site))
+    (sandbox, site)
 }
 
 fn add_wheel(sandbox: &Sandbox, site: &str, name: &str, file: &str, content: &[u8]) {
@@ -354,9 +353,7 @@ fn add_wheel(sandbox: &Sandbox, site: &str, name: &str, file: &str, content: &[u
 
 #[test]
 fn wheels_are_loaded_and_frameworks_run_on_each_device() {
-    let Some((mut sandbox, site)) = machine_with_torch() else {
-        return;
-    };
+    let (mut sandbox, site) = machine_with_torch();
     let library = kernel_library(&sandbox, &[80], &[]);
     add_wheel(&sandbox, &site, "ops", "ops.so", &library);
     sandbox.ok(LAUNCH).mentions("agree with the CPU's");
@@ -378,9 +375,7 @@ fn wheels_are_loaded_and_frameworks_run_on_each_device() {
 
 #[test]
 fn a_framework_that_does_not_compute_on_the_device_fails() {
-    let Some((mut sandbox, _)) = machine_with_torch() else {
-        return;
-    };
+    let (mut sandbox, _) = machine_with_torch();
     let cases = [
         ("nan", "wrong-result", "it gave nan"),
         ("raise", "framework-error", "RuntimeError: CUDA error"),
@@ -404,9 +399,7 @@ fn a_framework_that_does_not_compute_on_the_device_fails() {
 
 #[test]
 fn a_cpu_build_beside_a_framework_that_ran_is_a_warning() {
-    let Some((sandbox, site)) = machine_with_torch() else {
-        return;
-    };
+    let (sandbox, site) = machine_with_torch();
     let module = b"def build_info(): return {'USE_CUDA': False}";
     add_wheel(&sandbox, &site, "xgboost", "xgboost.py", module);
     assert_eq!(

@@ -97,9 +97,7 @@ fn compiled_modules(sandbox: &Sandbox, prefix: &str) -> Vec<String> {
 
 #[test]
 fn compile_pyc_compiles_what_it_can_and_removal_takes_the_result_away() {
-    let Some(python) = HostPython::find() else {
-        return;
-    };
+    let python = HostPython::find();
     let hello = noarch_python_package("hello-1-0")
         .file("site-packages/hello/greeting.py", "TEXT = 'hello'\n")
         .file("site-packages/hello/template.py", "{% not Python %}\n");
@@ -187,9 +185,7 @@ fn a_file_where_another_package_has_a_folder_is_refused_by_name() {
 
 #[test]
 fn a_file_where_a_wheel_has_a_folder_is_refused_by_name() {
-    let Some(sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let sandbox = PythonSandbox::new();
     sandbox.publish_conda(vec![package("flat-1-0").file("etc/both", "")]);
     sandbox.publish_wheels(&[wheel("deep", "1.0").data_file("data/etc/both/below", "")]);
     sandbox.write_environment(&["flat"], &["deep"]);

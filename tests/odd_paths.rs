@@ -28,11 +28,11 @@ fn tool_with(script: &str) -> Package {
         .listed_with("file_mode", "text")
 }
 
-/// A sandbox in which a shell would find `touch`. `None` means that the test was skipped.
-fn python_sandbox() -> Option<PythonSandbox> {
-    let sandbox = PythonSandbox::with_uv()?;
-    sandbox.add_to_path("touch")?;
-    Some(sandbox)
+/// A sandbox in which a shell would find `touch`.
+fn python_sandbox() -> PythonSandbox {
+    let sandbox = PythonSandbox::new();
+    sandbox.add_to_path("touch");
+    sandbox
 }
 
 #[track_caller]
@@ -54,9 +54,7 @@ fn assert_tool_runs_in(sandbox: &Sandbox, prefix: &str) {
 }
 
 fn assert_shebang_is_rewritten(shebang: &str, prefix: &str) {
-    let Some(sandbox) = python_sandbox() else {
-        return;
-    };
+    let sandbox = python_sandbox();
     sandbox.publish_conda(vec![tool_with(&format!("{shebang}\n{PRINT_PREFIX}"))]);
     sandbox.ok(&format!("create -y -p {} python tool", quoted(prefix)));
     assert_tool_runs_in(&sandbox, prefix);
@@ -82,9 +80,7 @@ fn a_shebang_that_pip_wrote_into_a_package_keeps_an_odd_path_as_text() {
 
 #[test]
 fn a_noarch_entry_point_keeps_an_odd_path_as_text() {
-    let Some(sandbox) = python_sandbox() else {
-        return;
-    };
+    let sandbox = python_sandbox();
     let source = "import sys\ndef main():\n    print(sys.prefix)\n";
     let tool = package("tool-1-0")
         .needs(&["python"])
@@ -97,28 +93,24 @@ fn a_noarch_entry_point_keeps_an_odd_path_as_text() {
 }
 
 /// Its `environment.yml` asks for a wheel with the command `tool`.
-fn sandbox_with_wheel() -> Option<PythonSandbox> {
-    let sandbox = python_sandbox()?;
+fn sandbox_with_wheel() -> PythonSandbox {
+    let sandbox = python_sandbox();
     let script = format!("#!python\n{PRINT_PREFIX}");
     sandbox.publish_wheels(&[wheel("kit", "1.0").data_file("scripts/tool", &script)]);
     sandbox.write_environment(&[], &["kit"]);
-    Some(sandbox)
+    sandbox
 }
 
 #[test]
 fn a_wheels_script_keeps_an_odd_path_as_text() {
-    let Some(sandbox) = sandbox_with_wheel() else {
-        return;
-    };
+    let sandbox = sandbox_with_wheel();
     sandbox.ok(&format!("create -y -p {} -f environment.yml", quoted(ODD)));
     assert_tool_runs_in(&sandbox, ODD);
 }
 
 #[test]
 fn a_cloned_script_keeps_an_odd_path_as_text() {
-    let Some(sandbox) = sandbox_with_wheel() else {
-        return;
-    };
+    let sandbox = sandbox_with_wheel();
     sandbox.ok("create -y -p 'the first' -f environment.yml");
     sandbox.ok(&format!(
         "create -y -p {} --clone './the first'",

@@ -129,11 +129,10 @@ fn a_daemon_of_a_committed_change_lives_on_and_blocks_nothing() {
 
 wheel_scenarios! {
     prepare: make_environment,
-    with_each_resolver: [
+    scenarios: [
         recovery_stops_a_build,
-        a_build_for_the_resolver_dies_with_gpuenv,
+        a_build_for_the_resolver_dies_with_gpuenv,cleaning_waits_for_the_resolver
     ],
-    with_uv: [cleaning_waits_for_the_resolver],
 }
 
 fn make_environment(sandbox: &PythonSandbox) {

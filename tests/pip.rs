@@ -11,7 +11,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_section_is_installed_and_exported,
         a_dependency_may_not_replace_a_conda_package,
         a_failing_section_undoes_those_before_it,
@@ -22,7 +22,6 @@ wheel_scenarios! {
         a_section_that_contradicts_a_conda_package_is_not_locked,
         a_section_is_locked_without_what_conda_supplies,
     ],
-    with_uv: [],
 }
 
 fn publish_packages(sandbox: &PythonSandbox) {

@@ -5,9 +5,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use crate::support::{
-    outcome::Outcome, package::package, sandbox::Sandbox, server::Server, skip::skip,
-};
+use crate::support::{outcome::Outcome, package::package, sandbox::Sandbox, server::Server};
 
 static COMMANDS_RUN: AtomicU32 = AtomicU32::new(0);
 
@@ -31,8 +29,8 @@ fn limited(sandbox: &Sandbox, limit: u32, line: &str) -> Outcome {
     Outcome::of(command.args(shlex::split(line).unwrap()))
 }
 
-/// A machine with many cores. `None` means that the test was skipped.
-fn sandbox_with_many_packages() -> Option<Sandbox> {
+/// A machine with many cores.
+fn sandbox_with_many_packages() -> Sandbox {
     let names: Vec<_> = (0..30).map(|number| format!("lib{number}")).collect();
     let specs: Vec<_> = names.iter().map(String::as_str).collect();
     let mut packages: Vec<_> = names
@@ -48,18 +46,17 @@ fn sandbox_with_many_packages() -> Option<Sandbox> {
     sandbox.set("RAYON_NUM_THREADS", "64");
 
     let can_fork = |limit| limited(&sandbox, limit, "timeout 60 true").status == Some(0);
-    if can_fork(1) || !can_fork(2) {
-        skip("the processes of one command cannot be limited here");
-        return None;
-    }
-    Some(sandbox)
+    assert!(
+        !can_fork(1) && can_fork(2),
+        "the processes of one command cannot be limited here"
+    );
+    sandbox
 }
 
 #[test]
+#[ignore = "needs prlimit, and root or user namespaces"]
 fn a_create_makes_do_with_fewer_threads_than_cores() {
-    let Some(mut sandbox) = sandbox_with_many_packages() else {
-        return;
-    };
+    let mut sandbox = sandbox_with_many_packages();
     let server = Server::start(&sandbox);
     sandbox.set("GPUENV_CHANNELS", &server.channel_url());
     for limit in [12, 16, 40, 70] {
@@ -70,10 +67,9 @@ fn a_create_makes_do_with_fewer_threads_than_cores() {
 }
 
 #[test]
+#[ignore = "needs prlimit, and root or user namespaces"]
 fn a_limit_that_is_too_low_is_named() {
-    let Some(sandbox) = sandbox_with_many_packages() else {
-        return;
-    };
+    let sandbox = sandbox_with_many_packages();
     for limit in [3, 11] {
         let outcome = limited(&sandbox, limit, "gpuenv create -y -p env app");
         assert_eq!(outcome.status, Some(1));
@@ -83,20 +79,18 @@ fn a_limit_that_is_too_low_is_named() {
 }
 
 #[test]
+#[ignore = "needs prlimit, and root or user namespaces"]
 fn run_needs_no_second_thread() {
-    let Some(sandbox) = sandbox_with_many_packages() else {
-        return;
-    };
+    let sandbox = sandbox_with_many_packages();
     sandbox.ok("create -y -p env lib0");
     let outcome = limited(&sandbox, 1, "gpuenv run -p env echo works");
     assert_eq!(outcome.text(), "works\n");
 }
 
 #[test]
+#[ignore = "needs prlimit, and root or user namespaces"]
 fn a_probe_without_a_thread_says_so() {
-    let Some(mut sandbox) = sandbox_with_many_packages() else {
-        return;
-    };
+    let mut sandbox = sandbox_with_many_packages();
     sandbox.enable_probe();
     limited(&sandbox, 1, "gpuenv gpu").mentions("ulimit -u");
 }

@@ -99,9 +99,7 @@ fn a_missing_package_that_is_still_listed_is_asked_for_once() {
 
 #[test]
 fn a_python_that_choosing_wheels_needs_may_have_been_rebuilt() {
-    let Some(mut sandbox) = PythonSandbox::with_uv() else {
-        return;
-    };
+    let mut sandbox = PythonSandbox::new();
     let channel = sandbox.server.channel_url();
     sandbox.set("GPUENV_CHANNELS", &channel);
     sandbox.publish_wheels(&[wheel("notes", "1.0")]);

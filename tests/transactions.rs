@@ -229,11 +229,10 @@ fn a_file_system_without_locks_gives_a_warning() {
 }
 
 #[test]
+#[ignore = "needs the right to mount"]
 fn a_really_full_disk_changes_nothing() {
     let sandbox = sandbox();
-    let Some(disk) = SmallDisk::mount(&sandbox, "place") else {
-        return;
-    };
+    let disk = SmallDisk::mount(&sandbox, "place");
     disk.shell(0, "gpuenv create -y -p place/env app=1");
     disk.shell(0, "printf mine > place/env/lib/notes");
     let old = state_of(&disk.path());

@@ -1,10 +1,10 @@
-//! This machine's Python and pip, wrapped as conda packages.
+//! The tests' own Python and pip, wrapped as conda packages.
 
 use std::{path::Path, process::Command};
 
 use super::{
     package::{Package, package},
-    skip::skip,
+    tools::tool,
 };
 
 const DESCRIBE_PYTHON: &str = "\
@@ -22,27 +22,18 @@ pub struct HostPython {
 }
 
 impl HostPython {
-    /// `None` means that the test was skipped.
-    pub fn find() -> Option<Self> {
-        let found = Self::ask_python3();
-        if found.is_none() {
-            skip("python3 or its pip is not installed");
-        }
-        found
-    }
-
-    fn ask_python3() -> Option<Self> {
-        let output = Command::new("python3")
+    pub fn find() -> Self {
+        let output = Command::new(tool("python3"))
             .args(["-c", DESCRIBE_PYTHON])
             .output()
-            .ok()?;
+            .unwrap();
         let answer = String::from_utf8(output.stdout).unwrap();
-        let mut lines = answer.lines();
-        Some(Self {
-            executable: lines.next()?.to_owned(),
-            version: lines.next()?.to_owned(),
-            pip_folder: lines.next()?.to_owned(),
-        })
+        let mut lines = answer.lines().map(str::to_owned);
+        Self {
+            executable: lines.next().unwrap(),
+            version: lines.next().unwrap(),
+            pip_folder: lines.next().unwrap(),
+        }
     }
 
     /// The folder of an environment that holds this Python's packages.

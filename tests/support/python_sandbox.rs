@@ -1,4 +1,4 @@
-//! A sandbox with this machine's Python in its channel, and a server for its indexes of wheels.
+//! A sandbox with a Python in its channel, and a server for its indexes of wheels.
 
 use std::{
     fs,
@@ -15,43 +15,27 @@ use super::{
     python::HostPython,
     sandbox::Sandbox,
     server::{Reply, Request, Server},
-    skip::skip,
+    tools::tool,
     wheel::Wheel,
     wheel_index::{PYTORCH_FOLDER, add_to_index, add_to_pytorch_index, answer_as_pytorch},
 };
 
-/// Makes a test of each listed function in the module `with_uv`, and of those in the first list
-/// another in `with_pip`. Each gets a [`PythonSandbox`] that `prepare` has filled.
+/// Makes a test of each listed function, which gets a [`PythonSandbox`] that `prepare` has filled.
 macro_rules! wheel_scenarios {
-    (
-        prepare: $prepare:ident,
-        with_each_resolver: [$($general:ident),* $(,)?],
-        with_uv: [$($special:ident),* $(,)?],
-    ) => {
-        $crate::support::python_sandbox::tests_in!(with_pip, $prepare, $($general)*);
-        $crate::support::python_sandbox::tests_in!(with_uv, $prepare, $($general)* $($special)*);
-    };
-}
-
-/// The module is named after the function that makes its sandboxes.
-macro_rules! tests_in {
-    ($module:ident, $prepare:ident, $($scenario:ident)*) => {
-        mod $module {
+    (prepare: $prepare:ident, scenarios: [$($scenario:ident),* $(,)?],) => {
+        mod scenario {
             $(
                 #[test]
                 fn $scenario() {
-                    use $crate::support::python_sandbox::PythonSandbox;
-                    if let Some(sandbox) = PythonSandbox::$module() {
-                        super::$prepare(&sandbox);
-                        super::$scenario(sandbox);
-                    }
+                    let sandbox = $crate::support::python_sandbox::PythonSandbox::new();
+                    super::$prepare(&sandbox);
+                    super::$scenario(sandbox);
                 }
             )*
         }
     };
 }
 
-pub(crate) use tests_in;
 pub(crate) use wheel_scenarios;
 
 /// Makes `env` from what [`PythonSandbox::write_environment`] wrote.
@@ -79,9 +63,9 @@ impl DerefMut for PythonSandbox {
 }
 
 impl PythonSandbox {
-    /// A machine on which no uv can be had. `None` means that the test was skipped.
-    pub fn with_pip() -> Option<Self> {
-        let python = HostPython::find()?;
+    /// A machine with uv on its `PATH`.
+    pub fn new() -> Self {
+        let python = HostPython::find();
         let base = Sandbox::with(&[]);
         let server = Server::tampering(&base, answer_as_pytorch);
         let mut sandbox = Self {
@@ -96,8 +80,9 @@ impl PythonSandbox {
         fs::create_dir(sandbox.path("bin")).unwrap();
         symlink(&sandbox.python.executable, sandbox.path("bin/python3")).unwrap();
         for program in ["sh", "cp", "mkdir", "rm"] {
-            sandbox.add_to_path(program)?;
+            sandbox.add_to_path(program);
         }
+        symlink(tool("uv"), sandbox.path("bin/uv")).unwrap();
         sandbox
             .set("PATH", "{root}/bin")
             .set("PIP_CONFIG_FILE", "/dev/null")
@@ -105,24 +90,13 @@ impl PythonSandbox {
             .set("PIP_RETRIES", "0")
             .set("UV_HTTP_RETRIES", "0")
             .set("UV_PYTHON_DOWNLOADS", "never");
-        Some(sandbox)
+        sandbox
     }
 
-    /// The same with uv on its `PATH`. `None` means that the test was skipped.
-    pub fn with_uv() -> Option<Self> {
-        let sandbox = Self::with_pip()?;
-        sandbox.add_to_path("uv")?;
-        Some(sandbox)
-    }
-
-    /// Lends it one of this machine's programs. `None` means that the test was skipped.
-    pub fn add_to_path(&self, program: &str) -> Option<()> {
-        let Ok(found) = which::which(program) else {
-            skip(&format!("{program} is not installed"));
-            return None;
-        };
+    /// Lends it one of this machine's programs.
+    pub fn add_to_path(&self, program: &str) {
+        let found = which::which(program).unwrap_or_else(|_| panic!("this test needs {program}"));
         symlink(found, self.path("bin").join(program)).unwrap();
-        Some(())
     }
 
     /// Moves the indexes to a new server, which passes each reply through `tamper`.

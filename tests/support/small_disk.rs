@@ -7,7 +7,7 @@ use std::{
     process::{Child, Stdio},
 };
 
-use super::{outcome::Outcome, sandbox::Sandbox, skip::skip};
+use super::{outcome::Outcome, sandbox::Sandbox};
 
 /// A tmpfs of 1 MiB and 64 inodes, in a mount namespace of its own.
 pub struct SmallDisk<'a> {
@@ -18,8 +18,8 @@ pub struct SmallDisk<'a> {
 }
 
 impl<'a> SmallDisk<'a> {
-    /// Mounts the disk on a new folder of the sandbox. `None` means that the test was skipped.
-    pub fn mount(sandbox: &'a Sandbox, folder: &'a str) -> Option<Self> {
+    /// Mounts the disk on a new folder of the sandbox.
+    pub fn mount(sandbox: &'a Sandbox, folder: &'a str) -> Self {
         fs::create_dir(sandbox.path(folder)).unwrap();
         let script = format!(
             "mount -t tmpfs -o size=1m,nr_inodes=64 none {folder} && echo mounted && exec cat"
@@ -33,10 +33,7 @@ impl<'a> SmallDisk<'a> {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let Ok(holder) = command.spawn() else {
-            skip("unshare is not installed");
-            return None;
-        };
+        let holder = command.spawn().expect("this test needs unshare");
         let mut disk = Self {
             sandbox,
             folder,
@@ -45,11 +42,8 @@ impl<'a> SmallDisk<'a> {
         let mut answer = String::new();
         let output = disk.holder.stdout.as_mut().unwrap();
         BufReader::new(output).read_line(&mut answer).unwrap();
-        if answer != "mounted\n" {
-            skip("this user may not mount a tmpfs, even in a namespace of its own");
-            return None;
-        }
-        Some(disk)
+        assert_eq!(answer, "mounted\n", "this user may not mount a tmpfs");
+        disk
     }
 
     /// Runs a shell script in the sandbox with the disk in place, and asserts its status.

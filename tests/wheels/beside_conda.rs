@@ -8,14 +8,12 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         what_conda_supplies_is_not_installed_again,
         an_extra_of_a_conda_package_brings_its_wheel,
         a_conda_package_that_nobody_pinned_moves_so_that_a_wheel_fits,
         a_pinned_conda_package_does_not_move,
         a_conda_package_takes_a_wheels_place,
-    ],
-    with_uv: [
         a_wheel_goes_back_to_fit_a_conda_package,
         a_wheel_goes_with_the_conda_package_that_it_needs,
         an_installed_conda_package_moves_too,

@@ -10,10 +10,8 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_wheel_without_kernels_for_the_card_is_replaced,
-    ],
-    with_uv: [
         a_wheel_with_kernels_for_the_card_is_kept,
         the_verdict_is_remembered_for_a_dry_run,
         ptx_that_the_driver_reads_is_enough,

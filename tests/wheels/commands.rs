@@ -9,7 +9,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         pip_install_asks_nothing,
         a_dry_run_lists_the_wheels_and_changes_nothing,
         a_dry_run_fails_where_the_real_one_would,
@@ -20,8 +20,6 @@ wheel_scenarios! {
         remove_takes_a_wheel_with_what_only_it_needed,
         a_wheel_installed_by_hand_is_kept_and_exported,
         modules_outside_the_environment_do_not_count_as_installed,
-    ],
-    with_uv: [
         pip_install_can_leave_out_dependencies,
         an_absent_wheel_keeps_conda_packages_out_too,
         an_unknown_extra_is_warned_of,

@@ -9,13 +9,11 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         an_older_driver_gets_an_older_version,
         wheels_share_one_major,
         a_wheel_with_no_version_for_the_driver_is_refused,
         going_back_never_drops_an_extra,
-    ],
-    with_uv: [
         no_older_cuda_is_searched_once_one_serves,
         the_newest_version_is_taken_where_it_runs,
         a_card_that_cuda_13_dropped_gets_an_older_version,

@@ -10,8 +10,7 @@ const CUTOFF: &str = "--exclude-newer 2024-06-30";
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [],
-    with_uv: [
+    scenarios: [
         a_later_release_is_left_out,
         an_undated_index_goes_by_the_default_one,
         pytorchs_indexes_go_by_the_default_one,

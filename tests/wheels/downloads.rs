@@ -11,8 +11,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [],
-    with_uv: [
+    scenarios: [
         a_dry_run_downloads_no_wheel,
         a_download_resumes_after_a_cut,
         a_wheel_with_another_hash_is_refused_and_not_cached,

@@ -9,11 +9,10 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_pypi_line_of_an_exported_list_is_a_wheel,
-        another_systems_wheel_is_named_and_relaxed,
+        another_systems_wheel_is_named_and_relaxed,a_portable_export_has_the_requested_wheels_at_their_releases
     ],
-    with_uv: [a_portable_export_has_the_requested_wheels_at_their_releases],
 }
 
 fn publish_packages(sandbox: &PythonSandbox) {

@@ -12,12 +12,10 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_build_runs_in_the_activated_environment,
         a_build_knows_the_target_and_how_many_jobs_fit,
         a_failure_shows_the_compilers_error_and_names_the_flag,
-    ],
-    with_uv: [
         a_build_that_asks_for_the_framework_gets_the_environments,
         a_build_that_has_seen_the_environment_is_not_tried_twice,
         the_second_try_is_announced,

@@ -15,7 +15,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         an_extra_index_in_the_section_competes_with_the_default_one,
         an_index_url_replaces_the_default_one,
         pips_variable_names_an_extra_index,
@@ -26,8 +26,6 @@ wheel_scenarios! {
         a_password_on_the_command_line_is_used_and_not_kept,
         a_lock_has_no_password_and_takes_it_from_pips_settings,
         an_error_has_no_password,
-    ],
-    with_uv: [
         the_index_of_a_request_is_remembered_for_its_update,
         one_commands_index_does_not_bind_the_next,
         a_private_project_is_never_updated_from_the_default_index,
@@ -36,6 +34,8 @@ wheel_scenarios! {
         an_index_without_hashes_meets_a_requirement_with_several,
         an_unreachable_index_that_the_user_names_is_an_error,
         uv_is_fetched_from_the_channel_when_path_has_none,
+        uv_is_fetched_from_the_index_when_no_channel_has_it,
+        without_any_uv_the_error_names_the_ways_to_get_one,
     ],
 }
 
@@ -209,6 +209,30 @@ fn uv_is_fetched_from_the_channel_when_path_has_none(sandbox: PythonSandbox) {
     assert_eq!(sandbox.wheels(), ["notes-2.0"]);
     assert!(sandbox.read("calls").contains("compile"));
     assert!(!sandbox.exists("env/bin/uv"));
+}
+
+fn uv_is_fetched_from_the_index_when_no_channel_has_it(sandbox: PythonSandbox) {
+    let uv = fs::read_link(sandbox.path("bin/uv")).unwrap();
+    fs::remove_file(sandbox.path("bin/uv")).unwrap();
+    let script = format!("#!/bin/sh\nexec {} \"$@\"\n", uv.display());
+    let here = format!("py3-none-musllinux_1_1_{}", std::env::consts::ARCH);
+    sandbox.publish_wheels(&[
+        wheel("uv", "0.12.1")
+            .tag(&here)
+            .data_file("scripts/uv", &script),
+        wheel("uv", "0.12.2").tag("py3-none-win_amd64"),
+    ]);
+
+    sandbox.create("none", &["notes"]);
+    assert_eq!(sandbox.wheels(), ["notes-2.0"]);
+}
+
+fn without_any_uv_the_error_names_the_ways_to_get_one(sandbox: PythonSandbox) {
+    fs::remove_file(sandbox.path("bin/uv")).unwrap();
+    sandbox
+        .fails_to_create("none", &["notes"])
+        .has_error("pip")
+        .mentions("put uv on PATH");
 }
 
 fn install_from_company_and_then_from_default(sandbox: &PythonSandbox) {

@@ -11,12 +11,10 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         the_installer_is_gpuenv,
         only_a_wheel_for_this_platform_and_python_is_taken,
         a_wheel_file_is_installed_by_its_path,
-    ],
-    with_uv: [
         scripts_run_with_the_environments_python,
         scripts_run_where_the_path_has_a_space,
         a_clones_scripts_run_with_its_own_python,

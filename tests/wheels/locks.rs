@@ -10,13 +10,11 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_lock_has_each_wheels_address_and_hash,
         locking_again_keeps_the_versions,
         an_environment_is_locked_as_it_is,
         a_requirements_file_is_locked,
-    ],
-    with_uv: [
         a_lock_is_installed_with_no_resolver_and_no_index_page,
         a_lock_that_is_installed_has_nothing_more_to_do,
         a_wheel_that_changed_since_the_lock_is_refused,

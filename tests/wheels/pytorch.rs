@@ -11,7 +11,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_machine_without_a_gpu_gets_no_cuda_wheels,
         a_cuda_wheel_that_the_default_index_lacks_comes_with_torch,
         a_pinned_release_is_found_on_an_older_index,
@@ -22,8 +22,6 @@ wheel_scenarios! {
         the_indexes_may_be_folders,
         an_index_that_the_user_names_is_obeyed,
         a_lock_whose_entries_differ_only_in_wheels_chooses_by_target,
-    ],
-    with_uv: [
         an_older_driver_of_the_same_major_is_enough,
         an_old_card_keeps_cuda_12_under_a_new_driver,
         an_index_that_has_stopped_does_not_hold_torch_back,

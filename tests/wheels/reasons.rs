@@ -7,10 +7,8 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         why_names_the_requirement_that_holds_a_wheel_back,
-    ],
-    with_uv: [
         a_plan_does_not_call_a_held_wheel_the_newest,
     ],
 }

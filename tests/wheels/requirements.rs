@@ -11,7 +11,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         windows_line_ends_and_comments,
         utf_16_as_powershell_writes_it,
         a_line_for_another_system_is_left_out,
@@ -19,8 +19,6 @@ wheel_scenarios! {
         one_right_hash_is_enough,
         a_pyproject_gives_its_dependencies_and_not_itself,
         a_pylock_gives_exactly_its_wheels,
-    ],
-    with_uv: [
         utf_8_with_a_byte_order_mark,
         continuation_lines,
         a_wrong_hash_is_refused_even_for_a_cached_wheel,

@@ -9,7 +9,7 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_folder_is_built_and_copied,
         a_folder_is_built_again_as_it_is_now,
         an_editable_folder_follows_its_source,
@@ -17,8 +17,6 @@ wheel_scenarios! {
         a_repository_is_locked_at_its_commit,
         a_failing_build_is_shown_and_changes_nothing,
         without_isolation_a_build_sees_the_sections_other_wheels,
-    ],
-    with_uv: [
         a_dry_run_fails_on_a_source_that_is_not_there,
         an_editable_folder_is_found_again_from_elsewhere,
         removing_an_editable_project_spares_its_source,
@@ -38,17 +36,17 @@ fn publish_packages(sandbox: &PythonSandbox) {
     write_gadget(sandbox, "");
 }
 
-/// Commits the project, and returns its address. `None` means that the test was skipped.
-fn make_repository(sandbox: &PythonSandbox) -> Option<String> {
+/// Commits the project, and returns its address.
+fn make_repository(sandbox: &PythonSandbox) -> String {
     // Some of git's commands are shell scripts.
     for program in ["git", "sed", "basename", "uname"] {
-        sandbox.add_to_path(program)?;
+        sandbox.add_to_path(program);
     }
     git(sandbox, "init");
     git(sandbox, "add .");
     git(sandbox, "commit -m first");
     // Before version 24, pip wants a host in the address.
-    Some(sandbox.expand("git+file://localhost{root}/gadget"))
+    sandbox.expand("git+file://localhost{root}/gadget")
 }
 
 #[track_caller]
@@ -96,18 +94,14 @@ fn removing_an_editable_project_spares_its_source(sandbox: PythonSandbox) {
 }
 
 fn an_editable_repository_is_installed(sandbox: PythonSandbox) {
-    let Some(repository) = make_repository(&sandbox) else {
-        return;
-    };
+    let repository = make_repository(&sandbox);
     sandbox.create("none", &[&format!("-e {repository}#egg=gadget")]);
     assert_eq!(sandbox.wheels(), WITH_DEPENDENCY);
     assert_eq!(sandbox.imported_version("gadget"), "first");
 }
 
 fn a_repository_is_locked_at_its_commit(sandbox: PythonSandbox) {
-    let Some(repository) = make_repository(&sandbox) else {
-        return;
-    };
+    let repository = make_repository(&sandbox);
     sandbox.write_environment(&[], &[&format!("gadget @ {repository}")]);
     sandbox.ok("lock --gpu none");
     sandbox.write("gadget/src/gadget.py", "version = 'second'");
@@ -159,9 +153,7 @@ fn a_build_that_fails_in_the_environment_undoes_the_rest(sandbox: PythonSandbox)
 }
 
 fn a_dry_run_fails_on_a_source_that_is_not_there(sandbox: PythonSandbox) {
-    let Some(repository) = make_repository(&sandbox) else {
-        return;
-    };
+    let repository = make_repository(&sandbox);
     let archive = sandbox.url("absent-1.0.tar.gz");
     for source in [
         format!("other @ {repository}-absent"),

@@ -9,10 +9,8 @@ use crate::support::{
 
 wheel_scenarios! {
     prepare: publish_packages,
-    with_each_resolver: [
+    scenarios: [
         a_revision_brings_back_its_wheels_and_requests,
-    ],
-    with_uv: [
         the_state_is_of_version_2,
         a_state_of_version_1_opens,
         a_lock_takes_out_the_wheels_that_version_1_lists_as_locked,

@@ -5,7 +5,7 @@
 //! - `evidence` tells what a wheel is for, from its name, its version, the facts file and its
 //!   binaries, and whether that suits a GPU.
 //! - `indexes` reads the pages of wheel indexes, PyTorch's above all.
-//! - `resolver` runs uv, or pip where no uv can be had, and reads its machine output.
+//! - `resolver` runs uv, and reads its machine output.
 //! - `choice` resolves under several limits, and takes the best answer: see [`choose`].
 //! - `environment` compares an answer with what is installed, and makes a [`WheelPlan`].
 //! - `building` builds a plan's sources in the environment.

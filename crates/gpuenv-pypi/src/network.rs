@@ -70,6 +70,16 @@ impl WheelNetwork {
         Self::new(settings, &PipOptions::default())
     }
 
+    /// The index that is asked last, with its credentials.
+    pub(crate) fn default_index(&self) -> Option<Url> {
+        let address = self
+            .options
+            .index_url
+            .as_deref()
+            .unwrap_or("https://pypi.org/simple");
+        expand_variables(address).parse().ok()
+    }
+
     /// The files of constraints that pip's settings name.
     pub fn constraint_files(&self) -> &[String] {
         &self.settings.pip.constraint_files

@@ -33,7 +33,7 @@ pub(super) struct Builder<'a> {
     plan: &'a Plan,
     wheels: &'a WheelPlan,
     network: WheelNetwork,
-    uv: Option<PathBuf>,
+    uv: PathBuf,
     /// uv works in the cache, so nobody may clean it meanwhile.
     _cache: PackageCache,
 }
@@ -52,7 +52,10 @@ impl<'a> Builder<'a> {
         let toolbox = Toolbox {
             engine,
             channels: &request.channels,
-            more_channels: &[],
+            more_channels: match &request.action {
+                Action::Packages(packages) => &packages.inputs.channels,
+                _ => &[],
+            },
         };
         Ok(Some(Self {
             engine,
@@ -61,7 +64,7 @@ impl<'a> Builder<'a> {
             wheels,
             _cache: engine.package_cache(),
             network: engine.wheel_network(Some(prefix), &wheels.options)?,
-            uv: toolbox.uv_at_hand(Some(prefix)),
+            uv: toolbox.uv(Some(prefix))?,
         }))
     }
 
@@ -71,7 +74,7 @@ impl<'a> Builder<'a> {
             environment: &self.plan.environment,
             records: &self.plan.packages,
             target,
-            uv: self.uv.as_deref(),
+            uv: &self.uv,
             network: &self.network,
             report: &|event| self.engine.pass_on_pypi_event(event),
         };

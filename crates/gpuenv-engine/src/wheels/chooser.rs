@@ -59,7 +59,7 @@ impl Chooser<'_> {
             .map(|(environment, _)| environment.prefix.as_path());
         let network = engine.wheel_network(prefix, &request.requirements.options)?;
 
-        let needs_environment = tools.uv.is_none() || network.builds_without_isolation();
+        let needs_environment = network.builds_without_isolation();
         let is_native = Some(request.platform) == Subdir::current();
         if environment.is_some() && is_native && !needs_environment {
             tools.python = self.toolbox.familiar_python(records).or(tools.python);

@@ -16,7 +16,7 @@ use gpuenv_prefix::{
     state::{Targets, WheelState},
     wheels::python_info,
 };
-use gpuenv_pypi::{BinaryNotes, Session, Tools, find_resolver_wheel, is_suitable_uv};
+use gpuenv_pypi::{Tools, find_resolver_wheel, is_suitable_uv};
 use gpuenv_solve::{Mode, graph::name_of, targeting::Flag};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use rattler_digest::{Sha256, compute_bytes_digest};
@@ -25,7 +25,7 @@ use crate::{
     channels::ChannelOptions,
     engine::Engine,
     environments::InstalledState,
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
     fetching::{get_or_download, get_or_download_wheels},
     inputs::Inputs,
     kernels::KernelCheck,
@@ -63,16 +63,12 @@ impl Toolbox<'_> {
             Some(environment) => Some(environment.prefix.join(&info.path)),
             None => Some(self.python_of(records)?),
         };
-        let mut tools = Tools {
-            uv: None,
+        let prefix = environment.map(|environment| environment.prefix.as_path());
+        let tools = Tools {
+            uv: self.uv(prefix)?,
             python,
             python_version: info.short_version,
         };
-        let prefix = environment.map(|environment| environment.prefix.as_path());
-        tools.uv = self
-            .uv_at_hand(prefix)
-            .or_else(|| self.uv_from_channels())
-            .or_else(|| self.uv_from_index(&tools));
         tracing::debug!(uv = ?tools.uv, python = ?tools.python, "the tools for wheels");
         Ok(Some(tools))
     }
@@ -91,8 +87,21 @@ impl Toolbox<'_> {
         }
     }
 
-    /// The environment's uv, else that on `PATH`, else the one that was fetched earlier.
-    pub fn uv_at_hand(&self, prefix: Option<&Path>) -> Option<PathBuf> {
+    /// The environment's uv, else that on `PATH`, else one from the channels or the default index.
+    pub fn uv(&self, prefix: Option<&Path>) -> Result<PathBuf> {
+        let found = self
+            .uv_at_hand(prefix)
+            .or_else(|| self.uv_from_channels())
+            .or_else(|| self.uv_from_index());
+        found.ok_or_else(|| {
+let message = "wheels are resolved by uv 0.12 or newer, which is not on PATH and cannot be fetched";
+Error::new(ErrorCode::Pip, message)
+.hint("put uv on PATH, add a channel that has it with `-c conda-forge`, or let pip's default index serve it")
+.hint("a lock file whose wheels need no build installs without uv")
+})
+    }
+
+    fn uv_at_hand(&self, prefix: Option<&Path>) -> Option<PathBuf> {
         let search_path = prefix.map(path_with).or_else(|| env::var_os("PATH"));
         let on_path = which::which_in(uv_name(), search_path, ".").ok();
         on_path
@@ -122,18 +131,12 @@ impl Toolbox<'_> {
         self.fetched_uv()
     }
 
-    fn uv_from_index(&self, with_pip: &Tools) -> Option<PathBuf> {
+    fn uv_from_index(&self) -> Option<PathBuf> {
         let network = self
             .engine
             .wheel_network(None, &PipOptions::default())
             .ok()?;
-        let notes = BinaryNotes::new([].iter());
-        let file = find_resolver_wheel(&Session {
-            network: &network,
-            tools: with_pip,
-            notes: &notes,
-            report: &|_| {},
-        })?;
+        let file = find_resolver_wheel(&network)?;
         let wheels = get_or_download_wheels(
             self.engine,
             &self.engine.package_cache(),
@@ -270,7 +273,7 @@ impl Toolbox<'_> {
     }
 }
 
-/// There is always another way to try, and in the end pip does the work.
+/// There is another way to try, and the error after the last one names them all.
 fn log_missing_uv(error: &Error) {
     tracing::debug!("uv cannot be had this way: {error}");
 }

@@ -1,4 +1,4 @@
-//! One run of uv or pip in the activated environment.
+//! One run of uv in the activated environment.
 
 use std::{
     env,
@@ -69,11 +69,7 @@ impl Installer<'_> {
     }
 
     pub fn uninstall(&self, name: &str) -> Result<(), BuildError> {
-        let mut arguments = vec![name.to_owned()];
-        if self.site.uv.is_none() {
-            arguments.push("--yes".into());
-        }
-        let mut command = self.command("uninstall", &arguments)?;
+        let mut command = self.command("uninstall", &[name.to_owned()])?;
         self.site.network.pass_to(&mut command, "");
         self.finish(&format!("removing {name}"), &mut command)
     }
@@ -87,7 +83,6 @@ impl Installer<'_> {
     }
 
     fn install_arguments(&self, run: Run<'_>) -> Vec<String> {
-        let has_uv = self.site.uv.is_some();
         let has_extra_indexes = !self.site.network.options.extra_index_urls.is_empty();
         let has_build_constraints = run
             .isolation
@@ -97,19 +92,13 @@ impl Installer<'_> {
             (!run.constraints.is_empty(), "--constraint=constraints.txt"),
             (!run.with_dependencies, "--no-deps"),
             (run.isolation.is_none(), "--no-build-isolation"),
-            (has_uv, "--no-sources"),
-            (has_uv && run.is_afresh, "--reinstall"),
+            (true, "--no-sources"),
+            (run.is_afresh, "--reinstall"),
+            (has_extra_indexes, "--index-strategy=unsafe-best-match"),
             (
-                has_uv && has_extra_indexes,
-                "--index-strategy=unsafe-best-match",
-            ),
-            (
-                has_uv && has_build_constraints,
+                has_build_constraints,
                 "--build-constraints=build-constraints.txt",
             ),
-            (!has_uv, "--no-compile"),
-            // Only then does pip show a build's output as it comes.
-            (!has_uv, "--verbose"),
         ];
         let mut arguments: Vec<_> = switches
             .into_iter()
@@ -123,15 +112,9 @@ impl Installer<'_> {
     }
 
     fn command(&self, verb: &str, arguments: &[String]) -> Result<Command, PrefixError> {
-        let mut words: Vec<OsString> = Vec::new();
-        if let Some(uv) = self.site.uv {
-            words.push(uv.into());
-            words.extend(["pip", verb, "--color=never", "--python"].map(Into::into));
-            words.push(self.python.clone().into());
-        } else {
-            words.push(self.python.clone().into());
-            words.extend(["-m", "pip", verb].map(Into::into));
-        }
+        let mut words: Vec<OsString> = vec![self.site.uv.into()];
+        words.extend(["pip", verb, "--color=never", "--python"].map(Into::into));
+        words.push(self.python.clone().into());
         words.extend(arguments.iter().map(Into::into));
         let label = |prefix: &Path| prefix.display().to_string();
         command_in(&self.site.environment.prefix, &label, &words)
@@ -156,12 +139,6 @@ impl Installer<'_> {
             // Many projects leave out their kernels where they find no GPU, unless this is set.
             defaults.push(("FORCE_CUDA", "1".into()));
         }
-        if self.site.uv.is_none() && run.isolation.is_some() {
-            // Older pips apply the second to build requirements, and newer ones only the first.
-            for name in ["PIP_BUILD_CONSTRAINT", "PIP_CONSTRAINT"] {
-                defaults.push((name, folder.join("build-constraints.txt").into()));
-            }
-        }
         for (name, value) in defaults {
             if env::var_os(name).is_none() && !own.contains_key(name) {
                 command.env(name, value);
@@ -169,9 +146,7 @@ impl Installer<'_> {
         }
         if let Some(name) = run.cache {
             let cache = self.cache_folder().join("builds").join(name);
-            command
-                .env("PIP_CACHE_DIR", cache.join("pip"))
-                .env("UV_CACHE_DIR", cache);
+            command.env("UV_CACHE_DIR", cache);
         }
         Ok(())
     }

@@ -13,8 +13,7 @@ pub struct BuildSite<'a> {
     /// The conda packages that it holds.
     pub records: &'a [RepoDataRecord],
     pub target: Option<&'a Target>,
-    /// `None` where pip has to do the work.
-    pub uv: Option<&'a Path>,
+    pub uv: &'a Path,
     pub network: &'a WheelNetwork,
     pub report: &'a dyn Fn(Event<'_>),
 }

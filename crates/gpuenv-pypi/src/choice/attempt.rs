@@ -77,12 +77,9 @@ impl<'a> Attempts<'a> {
         for (name, distribution) in &supplied {
             let stand_in = StandIn::for_conda(name, &distribution.version, &distribution.metadata);
             job.preferred.remove(*name);
-            // A framework weighs gigabytes, so it moves only if there is no answer otherwise. So do
-            // all with pip, which knows no preferences.
+            // A framework weighs gigabytes, so it moves only if there is no answer otherwise.
             let is_heavy = is_pytorchs(name) || is_cuda_library(name);
-            let is_fixed = is_heavy
-                || session.tools.uv.is_none()
-                || request.fixed_conda.contains(&distribution.package);
+            let is_fixed = is_heavy || request.fixed_conda.contains(&distribution.package);
             match stand_in.version.parse() {
                 Ok(version) if !is_fixed => {
                     job.preferred.insert((*name).to_owned(), version);

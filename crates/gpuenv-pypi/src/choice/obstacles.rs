@@ -88,8 +88,7 @@ pub(super) fn sources_needing_environment(attempts: &Attempts<'_>) -> Vec<Requir
                 skip_metadata: true,
                 ..alone(vec![named])
             };
-            // pip cannot fetch a source without building it.
-            attempts.session.tools.uv.is_none() || attempts.run(job, None).is_ok()
+            attempts.run(job, None).is_ok()
         };
         !location.ends_with(".whl")
             && Requirement::parse(&format!("{name} @ {location}"), Path::new(""))

@@ -74,6 +74,29 @@ pub(super) fn read_links(network: &WheelNetwork, url: &Url) -> Result<Vec<Link>,
     Ok(links)
 }
 
+/// The links of a project's page on an index. A project that the index lacks has none.
+pub(crate) fn read_project(
+    network: &WheelNetwork,
+    index: &Url,
+    project: &str,
+) -> Result<Vec<Link>, ChannelError> {
+    let mut url = index.clone();
+    url.set_path(&format!(
+        "{}/{project}/",
+        index.path().trim_end_matches('/')
+    ));
+    match read_links(network, &url) {
+        // Storage servers, PyTorch's among them, say so with 403.
+        Err(
+            ChannelError::Status {
+                status: 403 | 404, ..
+            }
+            | ChannelError::Offline(_),
+        ) => Ok(Vec::new()),
+        outcome => outcome,
+    }
+}
+
 fn parse_links(html: &str, base: &Url) -> Vec<Link> {
     let Ok(document) = tl::parse(html, tl::ParserOptions::default()) else {
         return Vec::new();

@@ -15,7 +15,7 @@ use gpuenv_gpu::facts::FACTS;
 use pep440_rs::Version;
 use url::Url;
 
-use super::links::{Link, read_links};
+use super::links::{Link, read_links, read_project};
 use crate::{network::WheelNetwork, package::local_part};
 
 const PYTORCH_WHEELS: &str = "https://download.pytorch.org/whl";
@@ -60,26 +60,6 @@ impl PytorchIndex {
             links.retain(|link| link.wheel().is_some_and(|(name, _)| is_library(&name)));
             links
         })
-    }
-}
-
-/// A project that the index lacks has no links. PyTorch's server says so with 403.
-fn read_project(
-    network: &WheelNetwork,
-    index: &Url,
-    project: &str,
-) -> Result<Vec<Link>, ChannelError> {
-    let Ok(url) = index.join(&format!("{project}/")) else {
-        return Ok(Vec::new());
-    };
-    match read_links(network, &url) {
-        Err(
-            ChannelError::Status {
-                status: 403 | 404, ..
-            }
-            | ChannelError::Offline(_),
-        ) => Ok(Vec::new()),
-        outcome => outcome,
     }
 }
 

@@ -25,23 +25,18 @@ pub(super) fn resolve(
     job: &Job,
     cutoff: Timestamp,
 ) -> Result<Resolution, PypiError> {
-    let Some(uv) = &session.tools.uv else {
-        let cause = "  `--exclude-newer` needs uv for wheels, which no channel or index has";
-        return Err(PypiError::ResolverFailed(cause.into()));
-    };
     let network = session.network.for_default_index();
     let default_index = DefaultIndex {
         session: Session {
             network: &network,
             ..*session
         },
-        uv,
         job,
         is_allowed: !session.network.options.no_index,
     };
 
     // Today's answer shows which projects have no dates. An older one may exist without it.
-    let today = uv::resolve(session, uv, job);
+    let today = uv::resolve(session, job);
     let mut dated = Job {
         exclude_newer: Some(cutoff),
         ..job.clone()
@@ -50,7 +45,7 @@ pub(super) fn resolve(
         dated.exempt = undated(today).map(|package| package.name.clone()).collect();
     }
     for _ in 0..MAX_ROUNDS {
-        let mut resolution = match uv::resolve(session, uv, &dated) {
+        let mut resolution = match uv::resolve(session, &dated) {
             Ok(resolution) => resolution,
             Err(error) => return Err(today.err().unwrap_or(error)),
         };
@@ -87,7 +82,7 @@ pub(crate) fn undated(resolution: &Resolution) -> impl Iterator<Item = &Package>
 /// Asks uv about releases on the default index alone. It downloads and builds nothing.
 struct DefaultIndex<'a> {
     session: Session<'a>,
-    uv: &'a Path,
+
     /// The job whose answer is in question.
     job: &'a Job,
     is_allowed: bool,
@@ -147,6 +142,6 @@ impl DefaultIndex<'_> {
             exclude_newer,
             ..Job::default()
         };
-        uv::resolve(&self.session, self.uv, &question).ok()
+        uv::resolve(&self.session, &question).ok()
     }
 }

@@ -13,7 +13,6 @@ use rattler_conda_types::Subdir;
 use tempfile::TempDir;
 use url::Url;
 
-use super::graph::Graph;
 use crate::{
     indexes::{Link, render_links},
     package::Package,
@@ -25,7 +24,7 @@ pub(crate) struct Job {
     /// Lines that only the resolver can read, such as `-r URL`.
     pub other_lines: Vec<String>,
     pub constraints: Vec<String>,
-    /// What the requirements of an isolated build have to keep to. Only uv is told.
+    /// What the requirements of an isolated build have to keep to.
     pub build_constraints: Vec<String>,
     /// The versions to take where they fit.
     pub preferred: BTreeMap<String, Version>,
@@ -50,10 +49,15 @@ pub(crate) struct Resolution {
     pub packages: Vec<Package>,
     /// The resolver's own warnings.
     pub warnings: Vec<String>,
-    /// `None` if the resolver has to be asked for it.
-    pub graph: Option<Graph>,
+
     /// For each package that uv has found on an index or a page of links, its date if it has one.
     pub upload_times: BTreeMap<String, Option<Timestamp>>,
+}
+
+impl Job {
+    pub fn is_empty(&self) -> bool {
+        self.requirements.is_empty() && self.other_lines.is_empty()
+    }
 }
 
 impl Resolution {

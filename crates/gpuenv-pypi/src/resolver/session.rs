@@ -17,11 +17,14 @@ const OLDEST_UV: [u64; 2] = [0, 12];
 
 #[derive(Debug, Clone)]
 pub struct Tools {
-    /// Without it, Python's own pip does the work.
-    pub uv: Option<PathBuf>,
+    pub uv: PathBuf,
     /// A Python of the version that the wheels are for. Without one, uv looks for any.
     pub python: Option<PathBuf>,
     pub python_version: (u64, u64),
+}
+
+pub(crate) fn is_suitable_version(version: &Version) -> bool {
+    *version >= Version::new(OLDEST_UV)
 }
 
 pub fn is_suitable_uv(program: &Path) -> bool {
@@ -37,7 +40,7 @@ pub fn is_suitable_uv(program: &Path) -> bool {
         .split_whitespace()
         .nth(1)
         .and_then(|word| word.parse::<Version>().ok());
-    version.is_some_and(|version| version >= Version::new(OLDEST_UV))
+    version.is_some_and(|version| is_suitable_version(&version))
 }
 
 pub struct Session<'a> {
@@ -83,11 +86,10 @@ impl Session<'_> {
     }
 }
 
-/// The warnings in uv's or pip's output. They are only shown, never acted on.
+/// The warnings in uv's output. They are only shown, never acted on.
 pub(crate) fn warnings_in(output: &str) -> Vec<String> {
-    let warnings = output.lines().filter_map(|line| {
-        line.strip_prefix("warning: ")
-            .or(line.strip_prefix("WARNING: "))
-    });
+    let warnings = output
+        .lines()
+        .filter_map(|line| line.strip_prefix("warning: "));
     warnings.map(str::to_owned).collect()
 }

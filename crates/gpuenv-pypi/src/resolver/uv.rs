@@ -1,6 +1,6 @@
 //! Resolves with `uv pip compile`.
 
-use std::{collections::BTreeMap, fs, path::Path, process::Command};
+use std::{collections::BTreeMap, fs, process::Command};
 
 use gpuenv_manifest::pip::requirement_name;
 use gpuenv_prefix::wheels::normal_name;
@@ -23,18 +23,14 @@ const ANNOTATED_ANSWER: &str = "annotated.txt";
 /// uv's exit status when it has run and found no answer. Other failures have 2.
 const NO_ANSWER: i32 = 1;
 
-pub(super) fn resolve(
-    session: &Session<'_>,
-    uv: &Path,
-    job: &Job,
-) -> Result<Resolution, PypiError> {
+pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
     let files = JobFiles::write(job, &session.network.options)?;
     let folder = files.folder.path();
     fs::write(folder.join(ANSWER), preferences(job))?;
     if job.skip_metadata {
         fs::write(folder.join("uv.toml"), empty_metadata(job))?;
     }
-    let mut command = compile_command(session, uv, job, &files)?;
+    let mut command = compile_command(session, job, &files)?;
     let finished = session.run(command.args(["--output-file", ANSWER]), &files.text)?;
     match finished.status {
         Some(0) => {}
@@ -65,7 +61,7 @@ pub(super) fn resolve(
     Ok(Resolution {
         packages,
         warnings: warnings_in(&finished.messages),
-        graph: None,
+
         upload_times,
     })
 }
@@ -79,19 +75,22 @@ fn is_stand_in(package: &Package, job: &Job) -> bool {
 
 /// A pylock has no dependencies in it, so uv resolves once more, from its cache and with
 /// annotations.
-pub(super) fn graph(
+pub(crate) fn graph(
     session: &Session<'_>,
-    uv: &Path,
     job: &Job,
-    packages: &[Package],
+    resolution: &Resolution,
 ) -> Result<Graph, PypiError> {
+    if job.is_empty() {
+        return Ok(Graph::default());
+    }
+    let packages = &resolution.packages;
     let files = JobFiles::write(job, &session.network.options)?;
     let answer = files.folder.path().join(ANNOTATED_ANSWER);
     let pins = packages
         .iter()
         .filter_map(|package| Some(format!("{}=={}\n", package.name, package.version.as_ref()?)));
     fs::write(&answer, pins.collect::<String>())?;
-    let mut command = compile_command(session, uv, job, &files)?;
+    let mut command = compile_command(session, job, &files)?;
     command.args([
         "--quiet",
         "--annotation-style",
@@ -129,12 +128,12 @@ pub(super) fn graph(
 
 fn compile_command(
     session: &Session<'_>,
-    uv: &Path,
+
     job: &Job,
     files: &JobFiles,
 ) -> Result<Command, PypiError> {
     let options = &session.network.options;
-    let mut command = Command::new(uv);
+    let mut command = Command::new(&session.tools.uv);
     // In a folder of its own, uv finds no project's settings.
     command.current_dir(files.folder.path());
     command.args([
