@@ -106,7 +106,10 @@ fn assert_is_removed_from_full_disk(prefix: &str, fill: &str) {
     disk.shell(0, fill);
     disk.shell(1, "head -c 1 /dev/zero | tee place/one-more");
     disk.shell(0, &format!("gpuenv env remove -y -p {prefix}"));
-    disk.shell(0, "rm -f place/filler* place/one-more");
+    disk.shell(
+        0,
+        "rm -f place/filler* place/one-more place/.gpuenv-removed",
+    );
     assert_eq!(tree(&disk.path()), Default::default());
 }
 

@@ -65,12 +65,13 @@ fn a_cuda_dependency_is_replaced_but_a_library_below_it_is_only_warned_of() {
 }
 
 #[test]
-fn a_pinned_build_is_installed_with_a_warning_or_refused() {
+fn a_pinned_build_without_kernels_is_refused_unless_allowed() {
     let sandbox = sandbox_with_kernels();
     sandbox
-        .fails("create -y -p env --gpu 12.9,t4 --require-gpu net=2=cuda*")
+        .fails("create -y -p env --gpu 12.9,t4 net=2=cuda*")
         .mentions("no kernels for sm_75");
-    let outcome = sandbox.ok("create -y --json -p env --gpu 12.9,t4 net=2=cuda*");
+    let outcome =
+        sandbox.ok("create -y --json -p env --gpu 12.9,t4 --allow-unsuitable net=2=cuda*");
     assert_eq!(outcome.warnings(), ["no-kernel-image"]);
     assert_eq!(sandbox.installed("env"), ["net-2-cuda129_0"]);
 }

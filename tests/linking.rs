@@ -314,7 +314,7 @@ fn link_scripts_run_in_the_final_place() {
 fn link_scripts_do_not_run_for_another_platform() {
     let sandbox = sandbox_with_link_scripts();
     let file = format!("channel/{}/tool-1-0.conda", subdir());
-    let line = format!("create -y --json -p env --platform linux-s390x {file}");
+    let line = format!("create -y --json -p env --allow-unsuitable --platform linux-s390x {file}");
     sandbox.ok(&line).warns_of("script-skipped");
     assert!(!sandbox.exists("log"));
 }

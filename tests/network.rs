@@ -11,7 +11,7 @@ use crate::support::{
     native::compile_library,
     outcome::Outcome,
     package::{Package, package, subdir},
-    process::wait_until,
+    process::{assert_all_succeed, start_with_log, wait_until},
     sandbox::Sandbox,
     server::{Reply, Server, has_partial_download},
     tls::TEST_CA,
@@ -105,7 +105,7 @@ fn an_index_that_is_replaced_in_mid_transfer_is_fetched_from_its_start() {
 }
 
 #[test]
-fn without_locks_a_second_process_leaves_the_first_ones_partial_file_alone() {
+fn without_locks_a_second_process_waits_for_a_download_and_outlives_its_holder() {
     let mut sandbox = Sandbox::with(&[blob().with("size", json!(100_000_000))]);
     let source = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }";
     sandbox.write("nolock.so", compile_library(&sandbox, source, &[]));
@@ -124,13 +124,14 @@ fn without_locks_a_second_process_leaves_the_first_ones_partial_file_alone() {
     let has_a_part = || has_partial_download(&sandbox.path("root/cache"));
     wait_until("a part has arrived", has_a_part);
 
-    let second = sandbox.run("create -y -p env blob");
-    let is_part_kept = has_a_part();
+    let second = start_with_log(&sandbox, "create -y -p env blob", "second.log");
+    wait_until("the second process waits", || {
+        sandbox.read("second.log").contains("Waiting for process")
+    });
     first.kill().unwrap();
     first.wait().unwrap();
-    assert_eq!(second.status, Some(0), "{}", second.text());
-    assert_eq!(server.statuses(".conda"), [200, 200]);
-    assert!(is_part_kept);
+    assert_all_succeed(vec![second]);
+    assert_eq!(server.statuses(".conda"), [200, 206]);
 }
 
 #[test]
@@ -161,6 +162,7 @@ fn a_reader_that_pauses_is_no_stall() {
     let url: Url = format!("{}/large", server.url).parse().unwrap();
     let stall_timeout = Duration::from_secs(2);
     let client = Client::new(NetworkSettings {
+        identity: Vec::new(),
         offline: false,
         verify: Verify::SystemRoots,
         proxies: Vec::new(),

@@ -89,9 +89,7 @@ fn a_section_may_replace_a_conda_package_that_it_names(sandbox: PythonSandbox) {
 
 /// Makes `env` from one pip requirement, for a user whose own indexes have a torch of no variant.
 fn create_for_target(sandbox: &mut PythonSandbox, requirement: &str, target: &str) {
-    sandbox
-        .set("UV_INDEX", "file://{root}/index")
-        .set("UV_DEFAULT_INDEX", "file://{root}/index");
+    sandbox.set("UV_DEFAULT_INDEX", "file://{root}/index");
     let file = format!("dependencies: [pip: [{requirement}]]");
     sandbox.write("environment.yml", file);
     sandbox.ok(&format!("env create -y -p env --gpu {target}"));

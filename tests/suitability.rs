@@ -26,15 +26,20 @@ fn package_file(dist: &str) -> String {
     format!("channel/{}/{dist}.conda", subdir())
 }
 
-/// Asserts that `--require-gpu` refuses to create from these arguments, and gives this reason.
+/// Asserts that creating from these arguments is refused, for this reason.
 #[track_caller]
-fn assert_require_gpu_refuses(sandbox: &Sandbox, arguments: &str, reason: &str) {
-    let line = format!("create -y --json -p refused --require-gpu {arguments}");
+fn assert_refused(sandbox: &Sandbox, arguments: &str, reason: &str) {
+    let line = format!("create -y --json -p refused {arguments}");
+    let way_out = if arguments.contains("--require-gpu") {
+        "drop `--require-gpu`"
+    } else {
+        "--allow-unsuitable"
+    };
     sandbox
         .fails(&line)
         .has_error("unsuitable")
         .mentions(reason)
-        .mentions("drop `--require-gpu`");
+        .mentions(way_out);
     assert!(!sandbox.exists("refused"));
 }
 
@@ -43,11 +48,13 @@ fn a_listed_package_for_a_newer_driver_is_unsuitable() {
     let sandbox = sandbox();
     let arguments = format!("--gpu 11.8 {}", package_file("solver-1.0-cuda129_0"));
     let reason = "do not suit the target (driver supports CUDA 11.8): solver";
-    let outcome = sandbox.ok(&format!("create -y --json -p env {arguments}"));
+    let outcome = sandbox.ok(&format!(
+        "create -y --json -p env --allow-unsuitable {arguments}"
+    ));
     assert_eq!(outcome.warnings(), ["unsuitable"]);
     outcome.mentions(reason);
     assert_eq!(sandbox.installed("env"), ["solver-1.0-cuda129_0"]);
-    assert_require_gpu_refuses(&sandbox, &arguments, reason);
+    assert_refused(&sandbox, &arguments, reason);
 }
 
 #[test]
@@ -56,24 +63,28 @@ fn a_listed_package_for_another_platform_is_unsuitable() {
     let file = package_file("solver-1.0-cpu_0");
     let arguments = format!("--platform linux-s390x {file}");
     let reason = format!("solver is for {}, not linux-s390x", subdir());
-    let outcome = sandbox.ok(&format!("create -y --json -p env {arguments}"));
+    let outcome = sandbox.ok(&format!(
+        "create -y --json -p env --allow-unsuitable {arguments}"
+    ));
     assert_eq!(outcome.warnings(), ["unsuitable"]);
     outcome.mentions(&reason);
     assert_eq!(sandbox.installed("env"), ["solver-1.0-cpu_0"]);
-    assert_require_gpu_refuses(&sandbox, &arguments, &reason);
+    assert_refused(&sandbox, &arguments, &reason);
 }
 
 #[test]
 fn a_named_lock_environment_for_a_newer_driver_is_unsuitable() {
     let sandbox = sandbox_with_lock("solver", "--gpu none --gpu 12.9");
     let arguments = "-f gpuenv.lock --lock-environment cuda-12-9 --gpu 11.8";
-    let outcome = sandbox.ok(&format!("create -y --json -p env {arguments}"));
+    let outcome = sandbox.ok(&format!(
+        "create -y --json -p env --allow-unsuitable {arguments}"
+    ));
     assert_eq!(outcome.warnings(), ["unsuitable"]);
     assert_eq!(
         sandbox.installed("env"),
         ["cuda-version-12.9-0", "solver-1.0-cuda129_0"]
     );
-    assert_require_gpu_refuses(&sandbox, arguments, "do not suit the target");
+    assert_refused(&sandbox, arguments, "do not suit the target");
 }
 
 #[test]
@@ -91,7 +102,7 @@ fn a_listed_cpu_framework_is_a_fallback_on_a_gpu() {
     let arguments = format!("--gpu 12.9 {}", package_file("pytorch-2.0-cpu_0"));
     let outcome = sandbox.ok(&format!("create -y --json -p env {arguments}"));
     assert_eq!(outcome.warnings(), ["cpu-fallback"]);
-    assert_require_gpu_refuses(&sandbox, &arguments, CPU_PYTORCH);
+    assert_refused(&sandbox, &format!("--require-gpu {arguments}"), CPU_PYTORCH);
 }
 
 /// The lock has a CPU `pytorch`, and a `solver` for CUDA 12.9, which the driver 12.4 is warned of.
@@ -112,7 +123,11 @@ fn another_warning_does_not_hide_a_locked_cpu_framework() {
 #[test]
 fn another_warning_does_not_let_a_locked_cpu_framework_pass_require_gpu() {
     let sandbox = sandbox_with_mixed_lock();
-    assert_require_gpu_refuses(&sandbox, "-f gpuenv.lock --gpu 12.4", CPU_PYTORCH);
+    assert_refused(
+        &sandbox,
+        "--require-gpu -f gpuenv.lock --gpu 12.4",
+        CPU_PYTORCH,
+    );
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn init_as_a_dry_run_writes_nothing() {
 #[test]
 fn each_name_has_its_own_block_in_the_start_up_file() {
     let sandbox = sandbox();
-    succeeds(&sandbox, "gpuenv init bash");
+    succeeds(&sandbox, "gpuenv init -y bash");
     let before = sandbox.read("home/.bashrc");
     succeeds(&sandbox, "conda init bash; conda init --reverse bash");
     assert_eq!(sandbox.read("home/.bashrc"), before);

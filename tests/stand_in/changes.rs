@@ -62,11 +62,9 @@ fn create_refuses_a_folder_with_many_files() {
 #[test]
 fn condas_install_updates_an_installed_package() {
     let sandbox = sandbox();
-    sandbox.publish("old", &[package("lib-1-0")]);
-    succeeds(
-        &sandbox,
-        "conda create -p env --override-channels -c ./old lib",
-    );
+    sandbox.publish("channel", &[package("lib-1-0")]);
+    succeeds(&sandbox, "conda create -p env lib");
+    sandbox.publish("channel", &[package("lib-1-0"), package("lib-2-0")]);
     succeeds(&sandbox, "conda install -p env --freeze-installed lib");
     assert_eq!(sandbox.installed("env"), ["lib-1-0"]);
     succeeds(&sandbox, "conda install -p env lib");

@@ -151,7 +151,13 @@ impl Server {
 
     /// Starts an HTTPS server, whose authority is in the sandbox's file [`tls::TEST_CA`].
     pub fn start_tls(sandbox: &Sandbox) -> Self {
-        let config = Arc::new(tls::server_config(sandbox));
+        let config = Arc::new(tls::server_config(sandbox, false));
+        Self::listen(sandbox, Box::new(unchanged), Protocol::Https(config))
+    }
+
+    /// The same, for clients that show a certificate.
+    pub fn start_mutual_tls(sandbox: &Sandbox) -> Self {
+        let config = Arc::new(tls::server_config(sandbox, true));
         Self::listen(sandbox, Box::new(unchanged), Protocol::Https(config))
     }
 

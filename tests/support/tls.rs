@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rustls::{
-    ServerConfig,
+    RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
 };
 
 use super::{outcome::Outcome, sandbox::Sandbox};
@@ -12,16 +13,28 @@ use super::{outcome::Outcome, sandbox::Sandbox};
 /// Where in the sandbox [`server_config`] puts the authority's certificate.
 pub const TEST_CA: &str = "ca.pem";
 
-pub fn server_config(sandbox: &Sandbox) -> ServerConfig {
+/// With `checks_clients`, a client must show a certificate of the same authority, such as `leaf.pem`.
+pub fn server_config(sandbox: &Sandbox, checks_clients: bool) -> ServerConfig {
     make_certificates(sandbox);
     let certificate = CertificateDer::from_pem_file(sandbox.path("leaf.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(sandbox.path("leaf.key")).unwrap();
     #[allow(deprecated, reason = "the provider that the executable uses")]
-    let provider = rustls::crypto::ring::default_provider();
-    ServerConfig::builder_with_provider(Arc::new(provider))
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = if checks_clients {
+        let mut roots = RootCertStore::empty();
+        roots
+            .add(CertificateDer::from_pem_file(sandbox.path(TEST_CA)).unwrap())
+            .unwrap();
+        WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
+            .build()
+            .unwrap()
+    } else {
+        WebPkiClientVerifier::no_client_auth()
+    };
+    ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .unwrap()
-        .with_no_client_auth()
+        .with_client_cert_verifier(verifier)
         .with_single_cert(vec![certificate], key)
         .unwrap()
 }

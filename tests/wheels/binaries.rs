@@ -16,7 +16,7 @@ wheel_scenarios! {
         the_verdict_is_remembered_for_a_dry_run,
         ptx_that_the_driver_reads_is_enough,
         a_library_that_needs_a_newer_driver_is_named,
-        a_pinned_wheel_without_kernels_is_installed_with_a_warning,
+        a_pinned_wheel_without_kernels_is_refused_unless_allowed,
         require_gpu_refuses_it_before_anything_changes,
         a_wheel_whose_binary_needs_another_major_is_replaced,
         a_wheel_with_a_library_for_each_major_is_kept,
@@ -109,9 +109,12 @@ fn ptx_that_the_driver_reads_is_enough(sandbox: PythonSandbox) {
     assert_eq!(sandbox.wheels(), ["fused-3.0"]);
 }
 
-fn a_pinned_wheel_without_kernels_is_installed_with_a_warning(sandbox: PythonSandbox) {
+fn a_pinned_wheel_without_kernels_is_refused_unless_allowed(sandbox: PythonSandbox) {
     sandbox
-        .create("12.4,v100", &["fused==2.0"])
+        .fails_to_create("12.4,v100", &["fused==2.0"])
+        .has_error("no-kernel-image");
+    sandbox
+        .create("12.4,v100 --allow-unsuitable", &["fused==2.0"])
         .warns_of("no-kernel-image");
     assert_eq!(sandbox.wheels(), ["fused-2.0"]);
 }
@@ -175,7 +178,7 @@ fn borrowed_kernels_do_not_pass_for_a_wheels_own(sandbox: PythonSandbox) {
         .file("torch/lib/libtorch_cuda_linalg.so", library(&[60, 70, 80]));
     sandbox.publish_wheels(&[torch]);
     sandbox
-        .create("12.8,gtx1080", &["torch==2.10.0"])
+        .create("12.8,gtx1080 --allow-unsuitable", &["torch==2.10.0"])
         .warns_of("no-kernel-image");
     assert_eq!(
         sandbox.fails("doctor --json -p env").findings(),

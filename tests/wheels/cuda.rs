@@ -24,7 +24,7 @@ wheel_scenarios! {
         two_majors_are_taken_where_no_single_one_serves,
         two_majors_whose_files_collide_are_refused,
         a_name_tells_the_major,
-        a_pinned_wheel_is_refused_only_under_require_gpu,
+        a_pinned_wheel_is_refused_unless_allowed,
         cuda_wheels_without_a_gpu_are_warned_of,
         an_extra_that_suits_the_target_is_installed,
         a_bare_framework_is_not_rewritten_but_its_spelling_is_given,
@@ -164,16 +164,16 @@ fn a_wheel_with_no_version_for_the_driver_is_refused(sandbox: PythonSandbox) {
 fn a_name_tells_the_major(sandbox: PythonSandbox) {
     sandbox.publish_wheels(&[wheel("arrays-cuda13x", "1.0")]);
     sandbox
-        .create("12.4,a100", &["arrays-cuda13x==1.0"])
-        .warns_of("unsuitable");
+        .fails_to_create("12.4,a100", &["arrays-cuda13x==1.0"])
+        .has_error("unsuitable");
 }
 
-fn a_pinned_wheel_is_refused_only_under_require_gpu(sandbox: PythonSandbox) {
+fn a_pinned_wheel_is_refused_unless_allowed(sandbox: PythonSandbox) {
     sandbox
-        .fails_to_create("12.4,a100 --require-gpu", &["solver==2.0"])
+        .fails_to_create("12.4,a100", &["solver==2.0"])
         .has_error("unsuitable");
     sandbox
-        .create("12.4,a100", &["solver==2.0"])
+        .create("12.4,a100 --allow-unsuitable", &["solver==2.0"])
         .warns_of("unsuitable");
     assert_eq!(sandbox.wheels(), SOLVER_FOR_13);
 }

@@ -24,7 +24,7 @@ wheel_scenarios! {
         a_second_environment_takes_the_wheel_from_the_cache,
         a_new_framework_has_the_extension_built_again,
         a_new_card_has_the_extension_built_again,
-        an_extension_that_cannot_be_built_again_is_warned_of,
+        an_extension_that_cannot_be_built_again_stops_the_change,
         a_failed_rebuild_undoes_the_change,
         a_built_wheel_without_kernels_for_the_card_is_caught,
         nvcc_follows_the_wheels_cuda_and_finds_their_headers,
@@ -217,14 +217,16 @@ fn a_new_card_has_the_extension_built_again(mut sandbox: PythonSandbox) {
     assert_eq!(library, sandbox.read_bytes("libraries/90.so"));
 }
 
-fn an_extension_that_cannot_be_built_again_is_warned_of(mut sandbox: PythonSandbox) {
+fn an_extension_that_cannot_be_built_again_stops_the_change(mut sandbox: PythonSandbox) {
     write_extension(&mut sandbox);
     sandbox.ok(&format!("{CREATE} {WITH_NVCC}"));
     std::fs::remove_dir_all(sandbox.path("gadget")).unwrap();
     sandbox
-        .ok("install -y --json -p env pytorch=2.1")
-        .warns_of("stale-build")
+        .fails_cleanly("install -y --json -p env pytorch=2.1")
         .mentions("its source is gone");
+    sandbox
+        .ok("install -y --json -p env --allow-unsuitable pytorch=2.1")
+        .warns_of("stale-build");
 }
 
 fn a_failed_rebuild_undoes_the_change(mut sandbox: PythonSandbox) {
@@ -242,10 +244,10 @@ fn a_built_wheel_without_kernels_for_the_card_is_caught(mut sandbox: PythonSandb
     sandbox.ok(&format!("create -y -p env pytorch {WITH_NVCC}"));
     sandbox.set("CUDAARCHS", "70");
     sandbox
-        .fails_cleanly("pip install --json -p env --require-gpu ./gadget")
+        .fails_cleanly("pip install --json -p env ./gadget")
         .has_error("no-kernel-image");
     sandbox
-        .ok("pip install --json -p env ./gadget")
+        .ok("pip install --json -p env --allow-unsuitable ./gadget")
         .warns_of("no-kernel-image");
 }
 

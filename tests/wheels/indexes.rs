@@ -16,7 +16,7 @@ use crate::support::{
 wheel_scenarios! {
     prepare: publish_packages,
     scenarios: [
-        an_extra_index_in_the_section_competes_with_the_default_one,
+        an_extra_index_in_the_section_comes_before_the_default_one,
         an_index_url_replaces_the_default_one,
         pips_variable_names_an_extra_index,
         pip_conf_names_an_extra_index,
@@ -52,8 +52,8 @@ fn publish_packages(sandbox: &PythonSandbox) {
     add_to_index(sandbox, "company", &company);
 }
 
-/// The best match over both indexes.
-const FROM_BOTH: [&str; 2] = ["billing-1.0", "notes-2.0"];
+/// The default index has a newer `notes`, which must not displace the company's.
+const FROM_COMPANY: [&str; 2] = ["billing-1.0", "notes-1.5"];
 
 /// Makes the index `company` demand a password, and returns its address with that password.
 fn protect_company_index(sandbox: &mut PythonSandbox) -> String {
@@ -94,10 +94,10 @@ fn assert_environment_has_no_password(sandbox: &PythonSandbox) {
     }
 }
 
-fn an_extra_index_in_the_section_competes_with_the_default_one(sandbox: PythonSandbox) {
+fn an_extra_index_in_the_section_comes_before_the_default_one(sandbox: PythonSandbox) {
     let index = format!("--extra-index-url {}", sandbox.url("company"));
     sandbox.create("none", &[&index, "billing"]);
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
 }
 
 fn an_index_url_replaces_the_default_one(sandbox: PythonSandbox) {
@@ -113,7 +113,7 @@ fn pips_variable_names_an_extra_index(mut sandbox: PythonSandbox) {
     let url = sandbox.url("company");
     sandbox.set("PIP_EXTRA_INDEX_URL", &url);
     sandbox.create("none", &["billing"]);
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
 }
 
 fn pip_conf_names_an_extra_index(mut sandbox: PythonSandbox) {
@@ -124,7 +124,7 @@ fn pip_conf_names_an_extra_index(mut sandbox: PythonSandbox) {
     sandbox.write("home/.config/pip/pip.conf", settings);
     sandbox.unset("PIP_CONFIG_FILE");
     sandbox.create("none", &["billing"]);
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
 }
 
 fn no_index_leaves_only_the_links(sandbox: PythonSandbox) {
@@ -160,7 +160,7 @@ fn an_unreachable_index_that_the_user_names_is_an_error(sandbox: PythonSandbox) 
 fn a_password_in_a_section_is_used_and_not_kept(mut sandbox: PythonSandbox) {
     let index = format!("--extra-index-url {}", protect_company_index(&mut sandbox));
     let report = sandbox.create("none", &[&index, "billing"]);
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
     assert_no_password("the report", &report.text());
     assert_environment_has_no_password(&sandbox);
 }
@@ -171,7 +171,7 @@ fn a_password_on_the_command_line_is_used_and_not_kept(mut sandbox: PythonSandbo
     let outcome = sandbox.ok(&format!(
         "pip install -vv -p env --extra-index-url {url} billing"
     ));
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
     assert_no_password("the log", &outcome.text());
     assert_environment_has_no_password(&sandbox);
 }
@@ -183,7 +183,7 @@ fn a_lock_has_no_password_and_takes_it_from_pips_settings(mut sandbox: PythonSan
     assert_no_password("the output", &sandbox.ok("lock --gpu none").text());
     assert_no_password("the lock", &sandbox.read("gpuenv.lock"));
     sandbox.ok("create -y -p env -f gpuenv.lock");
-    assert_eq!(sandbox.wheels(), FROM_BOTH);
+    assert_eq!(sandbox.wheels(), FROM_COMPANY);
     assert_environment_has_no_password(&sandbox);
 }
 

@@ -116,12 +116,13 @@ fn the_data_folder_is_spread_over_the_environment(sandbox: PythonSandbox) {
 }
 
 fn environments_share_a_wheels_files(sandbox: PythonSandbox) {
-    sandbox.create("none", &["kit"]);
+    sandbox.create("none", &["kit==1.0"]);
     sandbox.ok("create -y -p other -f environment.yml");
     assert_eq!(sandbox.wheel_downloads(), 1);
 
-    let first = sandbox.path(&sandbox.in_site("kit.py"));
-    let second = sandbox.path(&format!("other/{}/kit.py", sandbox.python.site_packages()));
+    let first = sandbox.path(&sandbox.in_site("kit-1.0.dist-info/METADATA"));
+    let site = sandbox.python.site_packages();
+    let second = sandbox.path(&format!("other/{site}/kit-1.0.dist-info/METADATA"));
     let is_linked = fs::metadata(&first).unwrap().ino() == fs::metadata(second).unwrap().ino();
     // gpuenv prefers a reflink, which shares a file's blocks without being a hard link.
     let can_reflink = reflink_copy::reflink(&first, sandbox.path("probe")).is_ok();

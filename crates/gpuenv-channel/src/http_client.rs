@@ -3,7 +3,7 @@
 use std::{error::Error, fs, path::Path};
 
 use rattler_networking::{AuthenticationMiddleware, AuthenticationStorage, OciMiddleware};
-use reqwest::Certificate;
+use reqwest::{Certificate, Identity};
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
 
 use crate::{
@@ -67,6 +67,12 @@ fn without_middleware(
         (Roots::Loaded, Verify::Also(path)) => builder.tls_certs_merge(read_certificates(path)?),
         (Roots::Loaded, Verify::Nothing) => builder.tls_danger_accept_invalid_certs(true),
     };
+    if !settings.identity.is_empty() {
+        let pem = settings.identity_pem()?;
+        let identity = Identity::from_pem(&pem)
+            .map_err(|_| "the client certificate's files hold no PEM certificate with its key")?;
+        builder = builder.identity(identity);
+    }
     for proxy in proxies::from_settings(&settings.proxies)? {
         builder = builder.proxy(proxy);
     }

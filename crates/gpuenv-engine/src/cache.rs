@@ -7,10 +7,10 @@ use std::{
 
 use gpuenv_channel::IndexCache;
 use gpuenv_manifest::{Settings, absolute_path};
-use gpuenv_prefix::{create_cache_folder, is_group_folder};
+use gpuenv_prefix::{create_cache_folder, has_file_locks, is_group_folder};
 use tempfile::TempDir;
 
-use crate::error::Result;
+use crate::{environments::can_create_in, error::Result, root::private_temporary_folder};
 
 pub struct CacheFolders {
     /// The only one that is written to.
@@ -33,7 +33,7 @@ impl CacheFolders {
         }
         let own = match &settings.cache_dir {
             Some(folder) => absolute_path(Path::new(folder))?,
-            None => root.join("cache"),
+            None => default_folder(root, settings)?,
         };
         Ok(Self {
             own,
@@ -63,6 +63,16 @@ impl CacheFolders {
         self.own.clone()
     }
 
+    /// uv fails on a file system without locks, so there its cache is in the temporary folder.
+    pub(crate) fn for_uv(&self) -> Result<PathBuf> {
+        let folder = if has_file_locks(&self.own) {
+            self.personal()
+        } else {
+            private_temporary_folder()?
+        };
+        Ok(folder.join(gpuenv_pypi::UV_CACHE))
+    }
+
     /// The same as [`Self::indexes`], but ready for any member of a group to write to.
     pub(crate) fn writable_indexes(&self, settings: &Settings) -> IndexCache {
         let indexes = self.indexes(settings);
@@ -90,4 +100,18 @@ impl CacheFolders {
             lifetime: seconds.map(Duration::from_secs_f64),
         }
     }
+}
+
+/// conda's `pkgs_dirs` keeps packages out of the home folder, and so it does here. A cache that has
+/// been filled is not left behind for it.
+fn default_folder(root: &Path, settings: &Settings) -> Result<PathBuf> {
+    let mut candidates = Vec::new();
+    for folder in &settings.pkgs_dirs {
+        candidates.push(absolute_path(Path::new(folder))?.join("gpuenv-cache"));
+    }
+    candidates.retain(|folder| can_create_in(folder));
+    candidates.push(root.join("cache"));
+    let is_filled = |folder: &PathBuf| folder.join("packages").is_dir();
+    let position = candidates.iter().position(is_filled).unwrap_or(0);
+    Ok(candidates.swap_remove(position))
 }

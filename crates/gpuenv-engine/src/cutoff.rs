@@ -2,6 +2,7 @@
 
 use gpuenv_channel::ChannelError;
 use gpuenv_index::Catalog;
+use gpuenv_manifest::requirements::is_day;
 use gpuenv_solve::graph::name_of;
 use jiff::{
     Span, Timestamp,
@@ -32,6 +33,23 @@ impl Cutoff {
             ));
         };
         Ok(Self { time })
+    }
+
+    /// Reads pip's `--uploaded-prior-to`, for which a day counts only up to its start.
+    pub fn of_pip(text: &str, now: Timestamp) -> Result<Self> {
+        let time = if is_day(text) {
+            time_of(&format!("{text}T00:00:00Z"), now)
+        } else {
+            time_of(text, now)
+        };
+        let message = || {
+            format!(
+                "`--uploaded-prior-to` is `{text}`, which is no date and no duration such as `P7D`"
+            )
+        };
+        Ok(Self {
+            time: time.ok_or_else(|| Error::new(ErrorCode::BadSetting, message()))?,
+        })
     }
 
     pub fn limit(self, catalog: &mut Catalog<'_>) -> Result<(), ChannelError> {

@@ -7,10 +7,10 @@ use std::{
 
 use gpuenv_channel::{ChannelNames, Client};
 use gpuenv_manifest::{
-    Configuration, absolute_path,
+    Configuration, LinkSetting, absolute_path,
     requirements::{PipConfig, PipOptions},
 };
-use gpuenv_prefix::{Environment, PackageCache, ReadGuard};
+use gpuenv_prefix::{Environment, LinkMode, PackageCache};
 use gpuenv_pypi::{PypiSettings, WheelNetwork};
 use jiff::Timestamp;
 use rattler_conda_types::Subdir;
@@ -19,7 +19,7 @@ use crate::{
     cache::CacheFolders,
     cutoff::Cutoff,
     environments::{Environments, Place},
-    error::Result,
+    error::{Error, ErrorCode, Result},
     frontend::{Activity, Event, Frontend, Unattended},
     machine::{DriverProbe, Machine},
     network,
@@ -39,6 +39,10 @@ pub struct EngineOptions {
     pub insecure: bool,
     /// Use a temporary cache, and leave nothing behind but the environment.
     pub no_cache: bool,
+    /// Go ahead with builds that are known not to run on the target.
+    pub allow_unsuitable: bool,
+    /// Read `.mambarc` and the `MAMBA_*` variables too.
+    pub reads_mambas_settings: bool,
     /// Take nothing that was published after this date, or within this duration.
     pub exclude_newer: Option<String>,
     /// The program that questions the driver, in a process of its own so that a sick driver cannot
@@ -60,6 +64,7 @@ pub struct Engine {
     client: Arc<OnceLock<Client>>,
     frontend: Arc<dyn Frontend>,
     pub(crate) builds_around_files: bool,
+    pub(crate) allows_unsuitable: bool,
 }
 
 /// The options that change a setting.
@@ -105,7 +110,7 @@ impl Engine {
             insecure: options.insecure,
             exclude_newer: options.exclude_newer,
         };
-        let mut settings = Configuration::load(&root)?;
+        let mut settings = Configuration::load(&root, options.reads_mambas_settings)?;
         overrides.apply(&mut settings, frontend.as_ref());
         let cache = CacheFolders::new(&root, &settings, options.no_cache)?;
         Ok(Self {
@@ -117,6 +122,7 @@ impl Engine {
             overrides,
             frontend,
             builds_around_files: false,
+            allows_unsuitable: options.allow_unsuitable,
         })
     }
 
@@ -137,6 +143,25 @@ impl Engine {
         Ok(engine)
     }
 
+    pub(crate) fn with_frontend(
+        &self,
+        frontend: impl FnOnce(Arc<dyn Frontend>) -> Arc<dyn Frontend>,
+    ) -> Self {
+        Self {
+            frontend: frontend(Arc::clone(&self.frontend)),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn link_mode(&self, must_copy: bool) -> LinkMode {
+        match self.settings.link_mode {
+            _ if must_copy || self.settings.always_copy => LinkMode::Copy,
+            LinkSetting::Auto => LinkMode::Auto,
+            LinkSetting::Hardlink => LinkMode::HardLink,
+            LinkSetting::Copy => LinkMode::Copy,
+        }
+    }
+
     pub fn settings(&self) -> &Configuration {
         &self.settings
     }
@@ -144,6 +169,17 @@ impl Engine {
     /// Whether the command may depart from a setting. If that is final, the user is warned.
     pub(crate) fn may_override(&self, setting: &str) -> bool {
         may_override(&self.settings, setting, self.frontend())
+    }
+
+    /// To pass over such a setting would install something else than its owner expects.
+    pub(crate) fn refuse_unsupported_settings(&self) -> Result<()> {
+        let Some(name) = self.settings.unsupported() else {
+            return Ok(());
+        };
+        let message =
+            format!("the setting `{name}` changes what conda installs, and gpuenv cannot obey it");
+        Err(Error::new(ErrorCode::BadSetting, message)
+.hint(format!("`gpuenv config sources` shows where it is set, and `gpuenv config remove-key {name}` takes it out")))
     }
 
     /// Lets a new environment go into a folder that holds a few files, which stay, as with conda.
@@ -188,15 +224,6 @@ impl Engine {
         self.open(place)
     }
 
-    /// The environment, which must exist, is whole and does not change while the guard lives.
-    /// Drop the guard before changing the environment.
-    pub fn read_guard(&self, environment: &Environment) -> Result<ReadGuard> {
-        match ReadGuard::acquire(environment, &self.prefix_events())? {
-            Some(guard) if environment.exists() => Ok(guard),
-            _ => Err(self.environments.missing(environment)),
-        }
-    }
-
     pub(crate) fn client(&self) -> Result<&Client> {
         if let Some(client) = self.client.get() {
             return Ok(client);
@@ -227,12 +254,27 @@ impl Engine {
         prefix: Option<&Path>,
         options: &PipOptions,
     ) -> Result<WheelNetwork> {
+        let pip = PipConfig::load(prefix)?;
+        let of_pip = options
+            .uploaded_prior_to
+            .as_ref()
+            .or(pip.options.uploaded_prior_to.as_ref());
+        let of_pip = of_pip
+            .map(|text| Cutoff::of_pip(text, Timestamp::now()))
+            .transpose()?;
         let settings = PypiSettings {
             network: network::client_settings(&self.settings)?,
-            pip: PipConfig::load(prefix)?,
+            pip,
             cache: self.cache.personal(),
+            uv_cache: self.cache.for_uv()?,
+            link_mode: LinkMode::Auto,
             pytorch_wheel_url: self.settings.pytorch_wheel_url.clone(),
-            exclude_newer: self.cutoff()?.map(|cutoff| cutoff.time),
+            exclude_newer: self
+                .cutoff()?
+                .into_iter()
+                .chain(of_pip)
+                .map(|cutoff| cutoff.time)
+                .min(),
         };
         Ok(WheelNetwork::new(settings, options))
     }

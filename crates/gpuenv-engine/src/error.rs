@@ -35,6 +35,8 @@ pub enum ErrorCode {
     Frozen,
     Interrupted,
     Io,
+    /// The environment's folder was copied or moved by another program.
+    Moved,
     NeedsConfirmation,
     NoEnvironment,
     NoHook,
@@ -168,8 +170,9 @@ impl From<PypiError> for Error {
             PypiError::Unsuitable { message, hint } => Self::new(ErrorCode::Unsuitable, message).hint(hint),
             PypiError::WrongHash { .. } => Self::new(ErrorCode::WrongHash, error)
                 .hint("if you trust the index, make the file's hashes again for this platform"),
-            PypiError::Unresolvable(_) => Self::new(ErrorCode::Pip, error)
-                .hint("check the names and versions; `--extra-index-url` adds an index"),
+            PypiError::MissingHashes(_) => Self::new(ErrorCode::Pip, error).hint("list each with its version and `--hash`, as `uv pip compile --generate-hashes` does"),
+PypiError::Unresolvable(_) => Self::new(ErrorCode::Pip, error)
+                .hint("check the names, the versions and the indexes' credentials; `--extra-index-url` adds an index"),
             PypiError::ResolverFailed(_) => Self::new(ErrorCode::Pip, error)
                 .hint("check the indexes' addresses, in pip.conf and PIP_* variables too, and the network"),
             PypiError::CondaInTheWay { ref limits, .. } => {

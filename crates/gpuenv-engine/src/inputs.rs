@@ -39,6 +39,8 @@ pub struct Inputs {
     prefix: Option<PathBuf>,
     pub(crate) variables: BTreeMap<String, String>,
     pub(crate) pip: Vec<Section>,
+    /// What `--relax` has made of the pip sections. It takes their place.
+    pub(crate) loosened_wheels: Option<Requirements>,
     pub(crate) platforms: Vec<String>,
     /// These are installed as they are.
     pub(crate) package_files: Vec<PackageUrl>,
@@ -167,6 +169,17 @@ impl Inputs {
         Ok(())
     }
 
+    /// Adds those of the specs whose packages the request does not name itself.
+    pub fn add_default_packages(&mut self, specs: &[String]) -> Result<()> {
+        for text in specs {
+            let spec: Spec = text.parse()?;
+            if !self.lists_packages() && self.specs().all(|own| own.name != spec.name) {
+                self.from_files.push(spec);
+            }
+        }
+        Ok(())
+    }
+
     /// As `--with-nvcc`: also asks for what compiling for the environment's own CUDA takes.
     pub fn add_nvcc(&mut self) -> Result<()> {
         if self.lists_packages() && !asks_for_nvcc(&self.variables) {
@@ -180,6 +193,9 @@ impl Inputs {
 
     /// What the pip sections ask for together. A later one outranks an earlier one.
     pub(crate) fn wheel_requirements(&self) -> Result<Requirements> {
+        if let Some(loosened) = &self.loosened_wheels {
+            return Ok(loosened.clone());
+        }
         let mut all = Requirements::default();
         for section in &self.pip {
             all.merge(Requirements::from_section(section)?);
@@ -191,6 +207,10 @@ impl Inputs {
     pub fn place(&self) -> Option<Place> {
         let by_name = self.name.clone().map(Place::Name);
         by_name.or_else(|| self.prefix.clone().map(Place::Path))
+    }
+
+    pub fn is_lock(&self) -> bool {
+        self.lock.is_some()
     }
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = &Spec> {

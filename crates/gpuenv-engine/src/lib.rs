@@ -105,6 +105,7 @@ mod root;
 mod solving;
 mod stated_target;
 mod toolchain;
+mod unsuitable;
 mod warning;
 mod wheels;
 

@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use gpuenv_channel::{ChannelNames, NetworkSettings, Verify};
-use gpuenv_manifest::{Settings, defaults::READ_TIMEOUT};
+use gpuenv_manifest::{Configuration, Settings, defaults::READ_TIMEOUT};
 
 use crate::{error::Result, root::path_variable};
 
-pub(crate) fn client_settings(settings: &Settings) -> Result<NetworkSettings> {
+pub(crate) fn client_settings(settings: &Configuration) -> Result<NetworkSettings> {
     Ok(NetworkSettings {
         offline: settings.offline,
         verify: verification(settings),
+        identity: [&settings.client_ssl_cert, &settings.client_ssl_cert_key]
+            .into_iter()
+            .flatten()
+            .map(Into::into)
+            .collect(),
         proxies: settings.proxy_servers.clone().into_iter().collect(),
         mirrors: ChannelNames::new(settings)?.mirrors()?,
         stall_timeout: settings

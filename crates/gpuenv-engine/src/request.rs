@@ -31,7 +31,9 @@ pub enum Action {
     Revert(usize),
     /// Make the environment anew, as a copy of the one at this place.
     Clone(Place),
-    /// Put the installed packages of these names in afresh.
+    /// The same, for an environment that is deleted afterwards.
+    Move(Place),
+    /// Put the installed packages and wheels of these names in afresh.
     Repair(Vec<String>),
 }
 
@@ -58,6 +60,8 @@ pub struct PackageRequest {
     pub reinstall: bool,
     /// Which environment of a lock file to install. The default is the best for the machine.
     pub lock_environment: Option<String>,
+    /// Nobody has named or activated the environment, so a lock may take nothing out of it.
+    pub is_default_environment: bool,
 }
 
 impl PackageRequest {
@@ -75,6 +79,7 @@ impl PackageRequest {
             ignore_pins: false,
             reinstall: false,
             lock_environment: None,
+            is_default_environment: false,
         }
     }
 }

@@ -23,14 +23,14 @@ pub(crate) fn default_root() -> Result<PathBuf> {
         Some(data) if has_home || path_variable("XDG_DATA_HOME").is_some() => {
             Ok(data.join("gpuenv"))
         }
-        _ => root_without_home(),
+        // A container's user often has no home.
+        _ => private_temporary_folder(),
     }
 }
 
-/// A container's user often has no home. The stand-in must be theirs alone, since programs are
-/// run from it.
+/// It must be this user's alone, since programs are run from it.
 #[cfg(unix)]
-fn root_without_home() -> Result<PathBuf> {
+pub(crate) fn private_temporary_folder() -> Result<PathBuf> {
     use std::{
         fs,
         os::unix::fs::{DirBuilderExt, MetadataExt},
@@ -43,17 +43,16 @@ fn root_without_home() -> Result<PathBuf> {
     let _ = fs::DirBuilder::new().mode(0o700).create(&root);
     if fs::symlink_metadata(&root).is_ok_and(|found| found.uid() != user || !found.is_dir()) {
         let message = format!(
-            "there is no home folder, and {} belongs to someone else",
+            "gpuenv needs {}, which belongs to someone else",
             root.display()
         );
-        return Err(
-            Error::new(ErrorCode::Io, message).hint("set GPUENV_ROOT to a folder of your own")
-        );
+        return Err(Error::new(ErrorCode::Io, message)
+            .hint("set GPUENV_ROOT or TMPDIR to a folder of your own"));
     }
     Ok(root)
 }
 
 #[cfg(not(unix))]
-fn root_without_home() -> Result<PathBuf> {
+pub(crate) fn private_temporary_folder() -> Result<PathBuf> {
     Ok(env::temp_dir().join("gpuenv"))
 }

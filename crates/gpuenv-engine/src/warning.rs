@@ -18,6 +18,7 @@ pub enum WarningCode {
     CudaWithoutGpu,
     DamagedRecord,
     DriverTooOld,
+    FilesKept,
     FinalSetting,
     FrozenChannel,
     IndexSkipped,
@@ -66,6 +67,9 @@ pub struct Warning {
     /// For a `cpu-fallback`: a command that has been solved, and takes the CUDA build.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// The package that this warning says cannot run, if that is a reason to refuse the change.
+    #[serde(skip)]
+    pub(crate) unable_to_run: Option<String>,
 }
 
 impl Warning {
@@ -74,6 +78,15 @@ impl Warning {
             code,
             message: message.to_string(),
             command: None,
+            unable_to_run: None,
+        }
+    }
+
+    #[must_use]
+    pub(crate) fn refusing(self, package: Option<&str>) -> Self {
+        Self {
+            unable_to_run: package.map(str::to_owned),
+            ..self
         }
     }
 }
@@ -100,6 +113,7 @@ impl From<gpuenv_pypi::Warning> for Warning {
             WarningKind::Unsuitable => WarningCode::Unsuitable,
         };
         Self::new(code, gpuenv_channel::redact(&warning.message))
+            .refusing(warning.unable_to_run.as_deref())
     }
 }
 

@@ -175,6 +175,8 @@ pub struct Packages {
     pub frozen_channels: BTreeMap<String, String>,
     pub indexed_wheels: Names,
     pub index_libraries: Names,
+    pub index_projects: Names,
+    pub removed_build_modules: BTreeMap<String, String>,
     pub wheel_frameworks: Vec<String>,
     pub gpu_spellings: BTreeMap<String, String>,
     pub wheel_names: BTreeMap<String, String>,

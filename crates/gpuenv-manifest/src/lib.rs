@@ -12,6 +12,7 @@
 //!   [`edit_condarc`] changes one setting in a file. [`describe_settings`] lists them all.
 //! - [`read_text`] and [`replace_file`] read and write any other file that belongs to the user.
 
+mod address;
 mod environment;
 mod error;
 mod fuzz;
@@ -24,6 +25,8 @@ pub mod pip;
 mod replace;
 mod requirement;
 pub mod requirements;
+mod secret_names;
+pub mod secrets;
 mod settings;
 mod spec_list;
 mod spelling;
@@ -31,6 +34,7 @@ mod text;
 mod variables;
 mod yaml;
 
+pub use address::Address;
 pub use environment::file::EnvironmentFile;
 pub use error::ManifestError;
 #[doc(hidden)]
@@ -45,8 +49,9 @@ pub use settings::{
     defaults,
     description::{SettingDescription, describe_settings},
     edit::{Edit, edit_condarc},
+    link_mode::LinkSetting,
     load::Settings,
     search_path::user_condarc,
 };
 pub use text::{MAX_FILE_SIZE, read_text};
-pub use variables::expand_variables;
+pub use variables::{expand_variables, expand_with, reference_to};

@@ -4,27 +4,33 @@
 ///
 /// A variable that is not set stays as it is written.
 pub fn expand_variables(text: &str) -> String {
-    let mut parts = text.split('$');
-    let mut expanded = parts.next().unwrap_or_default().to_owned();
-    for after_dollar in parts {
-        let (name, rest) = split_off_name(after_dollar);
-        match std::env::var(name) {
-            Ok(value) => {
-                expanded.push_str(&value);
-                expanded.push_str(rest);
-            }
-            Err(_) => {
-                expanded.push('$');
-                expanded.push_str(after_dollar);
-            }
-        }
-    }
+    let expanded = expand_with(text, |name| std::env::var(name).ok());
     if let Some(below_home) = expanded.strip_prefix("~/")
         && let Some(home) = dirs::home_dir()
     {
         return home.join(below_home).to_string_lossy().into_owned();
     }
     expanded
+}
+
+/// Replaces `$NAME` and `${NAME}` where `value_of` has a value. Nothing is ever run.
+pub fn expand_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    let mut parts = text.split('$');
+    let mut expanded = parts.next().unwrap_or_default().to_owned();
+    for after_dollar in parts {
+        let (name, rest) = split_off_name(after_dollar);
+        match value_of(name) {
+            Some(value) => expanded.extend([&value, rest]),
+            None => expanded.extend(["$", after_dollar]),
+        }
+    }
+    expanded
+}
+
+/// The name, if the text is `${NAME}` or `$NAME` and nothing else.
+pub(crate) fn referenced_name(text: &str) -> Option<&str> {
+    let (name, rest) = split_off_name(text.strip_prefix('$')?);
+    (!name.is_empty() && rest.is_empty()).then_some(name)
 }
 
 /// The variables that [`expand_variables`] would leave as they are written.
@@ -44,4 +50,9 @@ fn split_off_name(text: &str) -> (&str, &str) {
         .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
         .unwrap_or(text.len());
     text.split_at(length)
+}
+
+/// How a file refers to a variable.
+pub fn reference_to(name: &str) -> String {
+    format!("${{{name}}}")
 }

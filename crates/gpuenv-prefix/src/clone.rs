@@ -1,4 +1,5 @@
-//! The part of cloning that no package covers: pip's files, and the user's files and variables.
+//! The part of cloning and renaming that no package covers: pip's files, and the user's files, edits
+//! and variables.
 
 use std::{
     collections::BTreeMap,
@@ -8,72 +9,243 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustc_hash::FxHashSet;
+use filetime::FileTime;
+use rattler_conda_types::RepoDataRecord;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    disk::exists,
-    environment::{CONDA_META, Environment, PINNED_FILE, WORKING_FILE_PREFIX},
+    deletion::remove_tree,
+    disk::{exists, is_same_inode},
+    editable::is_editable,
+    environment::{
+        CONDA_META, Environment, HISTORY_FILE, OWN_FOLDER, PINNED_FILE, PREFIX_FILE,
+        WORKING_FILE_PREFIX,
+    },
     error::{Context, PrefixError},
     interrupt,
-    relative_path::BYTECODE_FOLDER,
-    transaction::launchers::shebang::{refuse_code_in_path, relocate},
+    listed_file::ListedFile,
+    relative_path::{BYTECODE_FOLDER, is_within, join, split},
+    transaction::{
+        launchers::shebang::{refuse_code_in_path, relocate},
+        share::{LinkMode, hard_link_or_copy},
+        sites::is_content,
+    },
+    unsynced::MARK_START,
 };
 
 /// Scripts and `.pth` files are small; larger files are copied as they are.
 const MAX_REWRITTEN_SIZE: u64 = 1 << 20;
+
+/// Whether the source of a new environment lives on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Carrying {
+    /// It does, so the two may share only what this mode lets environments share.
+    Copy(LinkMode),
+    /// It is about to be deleted. Its revisions come along, and so does the absence of a file.
+    Move,
+}
 
 /// The source's variables, with its prefix replaced.
 pub fn cloned_variables(
     source: &Environment,
     destination: &Environment,
 ) -> Result<BTreeMap<String, String>, PrefixError> {
+    let old_prefix = written_prefix(source);
     let mut variables = source.variables()?;
     for value in variables.values_mut() {
-        *value = replace_prefix(value, &source.prefix, &destination.prefix);
+        *value = replace_prefix(value, &old_prefix, &destination.prefix);
     }
     Ok(variables)
 }
 
-/// Copies every file of `source` that `destination` lacks, with the old prefix replaced in text.
-pub fn copy_unowned_files(
-    source: &Environment,
-    destination: &Environment,
-) -> Result<(), PrefixError> {
-    remove_what_pip_replaced(source, destination)?;
-    let old_prefix = &source.prefix;
-    let new_prefix = &destination.prefix;
-    let mut pending_folders = vec![PathBuf::new()];
-    while let Some(folder) = pending_folders.pop() {
-        interrupt::check()?;
-        let source_folder = old_prefix.join(&folder);
-        let entries = fs::read_dir(&source_folder).during("read", &source_folder)?;
-        for entry in entries.flatten() {
-            let original = entry.path();
-            let metadata = entry.metadata().during("read", &original)?;
-            let name = entry.file_name();
-            if is_left_out(&folder, &name) {
-                continue;
-            }
-            let relative_path = folder.join(name);
-            let copy = new_prefix.join(&relative_path);
-            let existing = fs::symlink_metadata(&copy).ok();
-            if metadata.is_dir() && existing.as_ref().is_none_or(Metadata::is_dir) {
-                fs::create_dir_all(&copy).during("create", &copy)?;
-                pending_folders.push(relative_path);
-            } else if existing.is_none() {
-                copy_file(&original, &metadata, &copy, old_prefix, new_prefix)
-                    .during("copy", &original)?;
-            }
-        }
-    }
-    Ok(())
+/// The path that stands in the environment's files.
+fn written_prefix(environment: &Environment) -> PathBuf {
+    environment
+        .moved_from()
+        .unwrap_or_else(|| environment.prefix.clone())
 }
 
-/// A clone has its own records, working files and bytecode.
-fn is_left_out(folder: &Path, name: &OsStr) -> bool {
-    let is_record = folder == Path::new(CONDA_META) && name != PINNED_FILE;
-    let is_working_file = name.to_string_lossy().starts_with(WORKING_FILE_PREFIX);
-    is_record || is_working_file || name == BYTECODE_FOLDER
+/// Gives `destination`, which has the same conda packages, all else that `source` holds. The old
+/// prefix is replaced in text.
+pub fn carry_files(
+    source: &Environment,
+    destination: &Environment,
+    carrying: Carrying,
+) -> Result<(), PrefixError> {
+    let records = source.records()?;
+    let mut carrier = Carrier {
+        source,
+        destination,
+        carrying,
+        old_prefix: written_prefix(source),
+        of_packages: FxHashMap::default(),
+        of_wheels: FxHashSet::default(),
+    };
+    for record in &records {
+        let files = source.listed_by_package(record)?.into_iter();
+        carrier
+            .of_packages
+            .extend(files.map(|file| (file.path.clone(), file)));
+    }
+    for wheel in source.wheels(&records)? {
+        if wheel.owner.is_none() {
+            carrier.of_wheels.extend(source.wheel_files(&wheel));
+        }
+    }
+    remove_what_pip_replaced(source, destination, &records, &carrier.of_wheels)?;
+    if carrying == Carrying::Move {
+        for path in carrier
+            .of_packages
+            .keys()
+            .filter(|path| !exists(&source.prefix.join(path)))
+        {
+            remove_from_clone(path, source, destination);
+        }
+    }
+    carrier.carry_tree()
+}
+
+struct Carrier<'a> {
+    source: &'a Environment,
+    destination: &'a Environment,
+    carrying: Carrying,
+    old_prefix: PathBuf,
+    of_packages: FxHashMap<String, ListedFile>,
+    of_wheels: FxHashSet<String>,
+}
+
+impl Carrier<'_> {
+    fn carry_tree(&self) -> Result<(), PrefixError> {
+        let mut pending_folders = vec![PathBuf::new()];
+        while let Some(folder) = pending_folders.pop() {
+            interrupt::check()?;
+            let source_folder = self.source.prefix.join(&folder);
+            let folder_name = folder.to_string_lossy().replace('\\', "/");
+            for entry in fs::read_dir(&source_folder).during("read", &source_folder)? {
+                let entry = entry.during("read", &source_folder)?;
+                let (name, original) = (entry.file_name(), entry.path());
+                let path = join(&folder_name, &name.to_string_lossy());
+                if self.is_left_out(&path) {
+                    continue;
+                }
+                let metadata = entry.metadata().during("read", &original)?;
+                let copy = self.destination.prefix.join(&folder).join(&name);
+                let existing = fs::symlink_metadata(&copy).ok();
+                let is_taken = |existing: &Metadata| {
+                    (metadata.is_dir() && existing.is_dir())
+                        || !self.replaces(&path, &metadata, existing)
+                };
+                match &existing {
+                    Some(existing) if !is_taken(existing) => {
+                        remove_tree(&copy).during("replace", &copy)?
+                    }
+                    Some(existing) if !(metadata.is_dir() && existing.is_dir()) => continue,
+                    _ => {}
+                }
+                if metadata.is_dir() {
+                    fs::create_dir_all(&copy).during("create", &copy)?;
+                    pending_folders.push(folder.join(name));
+                } else {
+                    self.carry_file(&path, &original, &metadata, &copy)
+                        .during("copy", &original)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The new environment has its own records, working files and bytecode.
+    fn is_left_out(&self, path: &str) -> bool {
+        let (folder, name) = split(path);
+        if name == BYTECODE_FOLDER || (folder.is_empty() && !is_content(OsStr::new(name))) {
+            return true;
+        }
+        let is_move = self.carrying == Carrying::Move;
+        match folder {
+            CONDA_META if is_move => {
+                ![HISTORY_FILE, OWN_FOLDER, PINNED_FILE, "frozen"].contains(&name)
+            }
+            CONDA_META => name != PINNED_FILE,
+            _ if is_move => path == join(CONDA_META, PREFIX_FILE) || name.starts_with(MARK_START),
+            _ => name.starts_with(WORKING_FILE_PREFIX),
+        }
+    }
+
+    /// Whether the source's file is to take the place of the one that the destination has.
+    fn replaces(&self, path: &str, original: &Metadata, existing: &Metadata) -> bool {
+        let on_disk = self.source.prefix.join(path);
+        let is_move = self.carrying == Carrying::Move;
+        let Some(listed) = self.of_packages.get(path) else {
+            // A link script has made it afresh, and the prefix in a binary cannot be rewritten.
+            return is_move
+                && (!original.is_file()
+                    || is_within(path, CONDA_META)
+                    || is_small_text(&on_disk, original));
+        };
+        if !original.is_file() || !existing.is_file() {
+            return is_move;
+        }
+        let seems_the_same = is_same_inode(original, existing)
+            || (original.len() == existing.len()
+                && original.modified().ok() == existing.modified().ok());
+        if seems_the_same || !(is_move || is_editable(path, original.len(), &on_disk)) {
+            return false;
+        }
+        match listed.sha256 {
+            Some(_) => listed.has_changed(&self.source.prefix),
+            None => is_move && (!listed.holds_prefix || is_small_text(&on_disk, original)),
+        }
+    }
+
+    fn carry_file(
+        &self,
+        path: &str,
+        original: &Path,
+        metadata: &Metadata,
+        copy: &Path,
+    ) -> io::Result<()> {
+        let (old_prefix, new_prefix) = (&self.old_prefix, &self.destination.prefix);
+        #[cfg(unix)]
+        if metadata.is_symlink() {
+            let mut target = fs::read_link(original)?;
+            if let Ok(within_prefix) = target.strip_prefix(old_prefix) {
+                target = new_prefix.join(within_prefix);
+            }
+            return std::os::unix::fs::symlink(target, copy);
+        }
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let text = read_if_small_text(original, metadata)?;
+        if let Some(text) = text
+            .filter(|text| text.contains(&*old_prefix.to_string_lossy()) || text.starts_with("#!"))
+        {
+            // Records are JSON or lines, in which a path is never run.
+            let relocated = if is_within(path, CONDA_META) {
+                replace_prefix(&text, old_prefix, new_prefix)
+            } else {
+                relocated_text(&text, old_prefix, new_prefix)?
+            };
+            if relocated != text {
+                fs::write(copy, relocated)?;
+                return fs::set_permissions(copy, metadata.permissions());
+            }
+        }
+        let may_share = match self.carrying {
+            Carrying::Move => true,
+            Carrying::Copy(_) if !self.of_wheels.contains(path) => false,
+            Carrying::Copy(LinkMode::Auto) => !is_editable(path, metadata.len(), original),
+            Carrying::Copy(mode) => mode == LinkMode::HardLink,
+        };
+        if may_share {
+            hard_link_or_copy(original, copy)?;
+        } else {
+            fs::copy(original, copy)?;
+        }
+        // Only a file's owner may set its time, and a link has the right one already.
+        let _ = filetime::set_file_mtime(copy, FileTime::from_last_modification_time(metadata));
+        Ok(())
+    }
 }
 
 /// Removes from the clone the conda packages' files that pip replaced or deleted in the source.
@@ -81,18 +253,13 @@ fn is_left_out(folder: &Path, name: &OsStr) -> bool {
 fn remove_what_pip_replaced(
     source: &Environment,
     destination: &Environment,
+    records: &[RepoDataRecord],
+    written_by_pip: &FxHashSet<String>,
 ) -> Result<(), PrefixError> {
-    let records = source.records()?;
-    let mut written_by_pip: FxHashSet<String> = FxHashSet::default();
-    for wheel in source.wheels(&records)? {
-        if wheel.owner.is_none() {
-            written_by_pip.extend(source.wheel_files(&wheel));
-        }
-    }
     if written_by_pip.is_empty() {
         return Ok(());
     }
-    for record in &records {
+    for record in records {
         let files = destination.files(record)?;
         let is_touched_by_pip = files.iter().any(|file| written_by_pip.contains(&file.path));
         if !is_touched_by_pip {
@@ -119,33 +286,6 @@ fn remove_from_clone(path: &str, source: &Environment, destination: &Environment
     }
 }
 
-fn copy_file(
-    original: &Path,
-    metadata: &Metadata,
-    copy: &Path,
-    old_prefix: &Path,
-    new_prefix: &Path,
-) -> io::Result<()> {
-    #[cfg(unix)]
-    if metadata.is_symlink() {
-        let mut target = fs::read_link(original)?;
-        if let Ok(within_prefix) = target.strip_prefix(old_prefix) {
-            target = new_prefix.join(within_prefix);
-        }
-        return std::os::unix::fs::symlink(target, copy);
-    }
-    if !metadata.is_file() {
-        return Ok(());
-    }
-    if let Some(text) = read_if_small_text(original, metadata)? {
-        fs::write(copy, relocated_text(&text, old_prefix, new_prefix)?)?;
-        fs::set_permissions(copy, metadata.permissions())?;
-    } else {
-        fs::copy(original, copy)?;
-    }
-    Ok(())
-}
-
 fn relocated_text(text: &str, old_prefix: &Path, new_prefix: &Path) -> io::Result<String> {
     if !cfg!(unix) {
         return Ok(replace_prefix(text, old_prefix, new_prefix));
@@ -155,6 +295,10 @@ fn relocated_text(text: &str, old_prefix: &Path, new_prefix: &Path) -> io::Resul
     refuse_code_in_path(body, &old, &new)?;
     let body = String::from_utf8_lossy(body);
     Ok(shebang + &replace_prefix(&body, old_prefix, new_prefix))
+}
+
+fn is_small_text(path: &Path, metadata: &Metadata) -> bool {
+    matches!(read_if_small_text(path, metadata), Ok(Some(_)))
 }
 
 fn read_if_small_text(path: &Path, metadata: &Metadata) -> io::Result<Option<String>> {

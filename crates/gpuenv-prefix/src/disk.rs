@@ -58,3 +58,44 @@ pub(crate) fn check_space(path: &Path, needed: u64) -> Result<(), PrefixError> {
     }
     Ok(())
 }
+
+/// Waits until all that was written to the path's file system is on the disk.
+pub fn sync_file_system(path: &Path) -> io::Result<()> {
+    let folder = fs::File::open(path)?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(&folder)?;
+    folder.sync_all()
+}
+
+/// Whether only one running system can be writing to the path's file system.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_on_local_disk(path: &Path) -> bool {
+    // The magic numbers of ext4, XFS, Btrfs, ZFS, F2FS, bcachefs and overlayfs, from statfs(2).
+    const LOCAL: [u32; 7] = [
+        0xEF53,
+        0x5846_5342,
+        0x9123_683E,
+        0x2FC1_2FC1,
+        0xF2F5_2010,
+        0xCA45_1A4E,
+        0x794C_7630,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_on_local_disk(_path: &Path) -> bool {
+    true
+}
+
+#[cfg(unix)]
+pub(crate) fn is_same_inode(a: &fs::Metadata, b: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    a.dev() == b.dev() && a.ino() == b.ino()
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_same_inode(a: &fs::Metadata, b: &fs::Metadata) -> bool {
+    a.created().ok() == b.created().ok() && a.len() == b.len()
+}

@@ -1,6 +1,11 @@
 //! Reads a conda environment (CEP 32), whichever tool made it.
 
-use std::{collections::BTreeMap, ffi::OsStr, fs, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
@@ -8,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    disk::read_optional,
+    disk::{is_same_inode, read_optional},
     error::{Context, PrefixError},
     record::{dist_name, is_stand_in, read_record, stand_in},
 };
@@ -19,8 +24,17 @@ pub(crate) const CONDA_META: &str = "conda-meta";
 pub(crate) const HISTORY_FILE: &str = "history";
 /// The file in `conda-meta` in which conda keeps the user's variables.
 pub(crate) const CONDA_STATE_FILE: &str = "state";
+/// If the state holds a secret, and so is closed to other users, they read this copy without it.
+pub(crate) const PUBLIC_VARIABLES_FILE: &str = "gpuenv/public-variables-1.json";
+
 /// The file in `conda-meta` that lists the specs which every change must keep to.
 pub(crate) const PINNED_FILE: &str = "pinned";
+/// The folder in `conda-meta` that holds what gpuenv adds to conda's files.
+pub(crate) const OWN_FOLDER: &str = "gpuenv";
+
+/// The file in `conda-meta` that holds the path which was written into the environment's files.
+pub(crate) const PREFIX_FILE: &str = "gpuenv/prefix-1";
+
 /// The names of gpuenv's lock file and work folder in a prefix start with this.
 pub(crate) const WORKING_FILE_PREFIX: &str = ".gpuenv-";
 
@@ -86,6 +100,18 @@ impl Environment {
         self.meta_folder().join(name)
     }
 
+    pub(crate) fn own_folder(&self) -> PathBuf {
+        self.meta_path(OWN_FOLDER)
+    }
+
+    /// The path that its programs know it by, if it has been copied or moved away from there.
+    pub fn moved_from(&self) -> Option<PathBuf> {
+        let original = PathBuf::from(fs::read_to_string(self.meta_path(PREFIX_FILE)).ok()?);
+        // A link or a second mount gives the same folder another path.
+        let is_same_folder = || matches!((fs::metadata(&original), fs::metadata(&self.prefix)), (Ok(there), Ok(here)) if is_same_inode(&there, &here));
+        (original.is_absolute() && original != self.prefix && !is_same_folder()).then_some(original)
+    }
+
     pub fn exists(&self) -> bool {
         self.meta_path(HISTORY_FILE).is_file()
             || self.dist_names().is_ok_and(|names| !names.is_empty())
@@ -137,11 +163,7 @@ impl Environment {
         if is_stand_in(record) {
             return Ok(Vec::new());
         }
-        let path = self.meta_path(&format!("{}.json", dist_name(record)));
-        let bytes = fs::read(&path).during("read", &path)?;
-        let listing: Listing = serde_json::from_slice(&bytes)
-            .map_err(|error| PrefixError::unreadable(&path, error))?;
-        Ok(listing.into_files())
+        files_in_record(&self.meta_path(&format!("{}.json", dist_name(record))))
     }
 
     /// The specs in `conda-meta/pinned`.
@@ -168,7 +190,20 @@ impl Environment {
 
     /// The variables that the user set for this environment.
     pub fn variables(&self) -> Result<BTreeMap<String, String>, PrefixError> {
-        Ok(variables_in(&self.conda_state()?["env_vars"]))
+        match self.conda_state() {
+            Ok(state) => Ok(variables_in(&state["env_vars"])),
+            Err(PrefixError::Io { cause, .. })
+                if cause.kind() == io::ErrorKind::PermissionDenied =>
+            {
+                let path = self.meta_path(PUBLIC_VARIABLES_FILE);
+                let bytes = fs::read(&path)
+                    .map_err(|_| cause)
+                    .during("read", &self.meta_path(CONDA_STATE_FILE))?;
+                serde_json::from_slice(&bytes)
+                    .map_err(|error| PrefixError::unreadable(&path, error))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// The content of `conda-meta/state` with these variables in place of its own.
@@ -224,6 +259,14 @@ impl Listing {
         }
         files
     }
+}
+
+/// The files that the package's record at this path lists.
+pub(crate) fn files_in_record(path: &Path) -> Result<Vec<InstalledFile>, PrefixError> {
+    let bytes = fs::read(path).during("read", path)?;
+    let listing: Listing =
+        serde_json::from_slice(&bytes).map_err(|error| PrefixError::unreadable(path, error))?;
+    Ok(listing.into_files())
 }
 
 /// The stem of a file in `conda-meta`, if the file is a package's record.

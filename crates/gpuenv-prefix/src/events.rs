@@ -78,6 +78,14 @@ pub enum Event {
         /// `None` if the loser is already installed, and one of the new packages wins.
         winner: Option<String>,
     },
+    /// An environment was deleted or replaced, and these files and folders in it were the user's.
+    UserFilesKept { prefix: PathBuf, paths: Vec<String> },
+    /// Files that had been edited have left with their package.
+    EditsKept {
+        first_path: String,
+        file_count: usize,
+        kept_in: String,
+    },
     /// Packages replaced files that no package owned.
     UnownedFilesReplaced {
         first_path: String,
@@ -94,6 +102,7 @@ pub enum Event {
 pub enum WarningCode {
     CacheDamaged,
     Clobber,
+    FilesKept,
     Leftovers,
     NoLocks,
     Recovered,
@@ -115,6 +124,7 @@ impl Event {
             Self::CacheDamaged { .. } => Some(WarningCode::CacheDamaged),
             Self::Recovered { .. } => Some(WarningCode::Recovered),
             Self::Leftovers { .. } => Some(WarningCode::Leftovers),
+            Self::UserFilesKept { .. } | Self::EditsKept { .. } => Some(WarningCode::FilesKept),
             Self::PackagesClash { .. } | Self::UnownedFilesReplaced { .. } => {
                 Some(WarningCode::Clobber)
             }
@@ -122,6 +132,7 @@ impl Event {
     }
 }
 
+const MAX_PATHS_NAMED: usize = 10;
 const UNKNOWN_HOLDER: &str = "another gpuenv";
 
 impl fmt::Display for Event {
@@ -157,7 +168,7 @@ impl fmt::Display for Event {
             ),
             Self::NoLocks { folder, cause } => write!(
                 f,
-                "{} does not support file locks ({cause}); run one gpuenv at a time there",
+                "{} does not support file locks ({cause}), so gpuenv takes its turn by making files",
                 folder.display()
             ),
             Self::CacheDamaged { file_name } => write!(
@@ -175,6 +186,30 @@ impl fmt::Display for Event {
                     )?;
                 }
                 Ok(())
+            }
+            Self::UserFilesKept { prefix, paths } => {
+                let (named, others) = paths.split_at(paths.len().min(MAX_PATHS_NAMED));
+                write!(
+                    f,
+                    "these are no package's, so they stay in {}: {}",
+                    prefix.display(),
+                    named.join(", ")
+                )?;
+                if !others.is_empty() {
+                    write!(f, " and {} more", others.len())?;
+                }
+                Ok(())
+            }
+            Self::EditsKept {
+                first_path,
+                file_count,
+                kept_in,
+            } => {
+                let files_are = subject_and_verb(first_path, *file_count);
+                write!(
+                    f,
+                    "{files_are} edited, and will now be replaced or removed; the edits are kept in {kept_in} in the environment"
+                )
             }
             Self::Leftovers { cause } => write!(
                 f,

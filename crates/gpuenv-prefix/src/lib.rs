@@ -32,23 +32,29 @@
 
 pub mod activation;
 mod cache;
+mod claim;
 mod clone;
 mod deletion;
-mod deprecated;
+
 mod disk;
+mod editable;
 mod environment;
 mod error;
 mod events;
 pub mod history;
 pub mod inspect;
 pub mod interrupt;
+mod listed_file;
 mod lock;
 mod mounts;
+mod power_cut;
 mod programs;
 mod record;
 mod relative_path;
 pub mod state;
+mod this_machine;
 mod transaction;
+pub mod unsynced;
 mod wheel_record;
 #[cfg(all(test, unix))]
 mod wheel_tests;
@@ -61,13 +67,14 @@ pub use cache::{
     group_access::{create_cache_folder, is_group_folder, write_cache_file},
     package_cache::PackageCache,
 };
-pub use clone::{cloned_variables, copy_unowned_files};
+pub use clone::{Carrying, carry_files, cloned_variables};
 pub use deletion::remove_tree;
-#[allow(deprecated)]
-pub use deprecated::HeadStart;
+
+pub use disk::sync_file_system;
 pub use environment::{Environment, InstalledFile};
 pub use error::PrefixError;
 pub use events::{Event, Events, WarningCode};
+pub use lock::has_file_locks;
 pub use mounts::mount_point_within;
 pub use programs::{
     deadline::{TimedOutput, output_within},
@@ -83,6 +90,8 @@ pub use transaction::{
     install::Transaction,
     read_guard::ReadGuard,
     recovery::recover,
+    remove_environment::UserFiles,
     scripts::{FinishedStep, run_step, watch_step},
+    share::LinkMode,
     wheel_changes::{WheelChanges, WheelToLink},
 };

@@ -1,22 +1,24 @@
 //! Advisory locks, which the system releases when their holder dies.
+//!
+//! Where the file system has none, a [`Claim`] takes their place.
 
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
     io::{self, Write},
     path::Path,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use tracing::debug;
 
 use crate::{
+    claim::Claim,
+    disk::is_same_inode,
     events::{Event, Events},
     interrupt::{CleanUp, CleanUpKind},
+    this_machine::host_name,
 };
-
-/// How long a holder counts as alive where neither a lock nor its process can be checked.
-const UNCHECKED_HOLDER_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// What to do when another process holds a lock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,11 +31,12 @@ pub(crate) enum IfBusy {
 pub(crate) struct TemporaryLock {
     /// This owns the open file, and so the lock.
     _release: CleanUp,
+    _claim: Option<Claim>,
 }
 
 impl TemporaryLock {
-    /// Returns `None` if another process holds the lock, and `if_busy` or the file system rules
-    /// out waiting. `waiting_event` is given the holder, if the lock file names one.
+    /// Returns `None` if another process holds the lock, and `if_busy` rules out
+    /// waiting. `waiting_event` is given the holder, if the lock file names one.
     pub fn acquire(
         path: &Path,
         if_busy: IfBusy,
@@ -50,6 +53,7 @@ impl TemporaryLock {
                     Err(_) => (open_or_create(path)?, None),
                 },
             };
+            let mut claim = None;
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {
@@ -60,10 +64,16 @@ impl TemporaryLock {
                     wait_for_lock(&file, path, Access::Exclusive)?;
                 }
                 Err(TryLockError::Error(error)) => {
-                    if holder_may_be_alive(path) {
+                    warn_of_no_locks(path, error, events);
+                    claim = match if_busy {
+                        IfBusy::Wait => Some(Claim::exclusive(path, || {
+                            events.event(waiting_event(read_holder(path)))
+                        })?),
+                        IfBusy::GiveUp => Claim::try_exclusive(path)?,
+                    };
+                    if claim.is_none() {
                         return Ok(None);
                     }
-                    warn_of_no_locks(path, error, events);
                 }
             }
             // A holder removes the file as it leaves. A lock on a removed file excludes nobody.
@@ -72,14 +82,14 @@ impl TemporaryLock {
             }
             let Some(refusal) = refusal else {
                 let _ = write_holder(&mut file);
-                return Ok(Some(Self::holding(file, path)));
+                return Ok(Some(Self::holding(file, path, claim)));
             };
             // The other user's process has died. Its file makes way for one of this user's.
             fs::remove_file(path).map_err(|_| refusal)?;
         }
     }
 
-    fn holding(file: File, path: &Path) -> Self {
+    fn holding(file: File, path: &Path, claim: Option<Claim>) -> Self {
         let path = path.to_owned();
         let release = CleanUp::register(CleanUpKind::LockFile, move || {
             if is_same_file(&file, &path) {
@@ -87,7 +97,10 @@ impl TemporaryLock {
             }
             drop(file);
         });
-        Self { _release: release }
+        Self {
+            _release: release,
+            _claim: claim,
+        }
     }
 }
 
@@ -97,37 +110,71 @@ pub(crate) enum Access {
     Exclusive,
 }
 
-/// Locks a file that stays on disk, for as long as the returned file is open.
+/// A shared or an exclusive lock on a file or a folder that stays on disk.
+pub(crate) struct Lock {
+    pub file: File,
+    _claim: Option<Claim>,
+}
+
 pub(crate) fn lock_permanent_file(
     path: &Path,
     access: Access,
     waiting_event: Event,
     events: &dyn Events,
-) -> Option<File> {
-    let file = open_to_lock(path).ok()?;
-    match try_lock(&file, access) {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            events.event(waiting_event);
-            wait_for_lock(&file, path, access).ok()?;
-        }
-        Err(TryLockError::Error(error)) => warn_of_no_locks(path, error, events),
-    }
-    Some(file)
+) -> Option<Lock> {
+    lock(open_to_lock(path).ok()?, path, path, access, || {
+        events.event(waiting_event)
+    })
+    .ok()
 }
 
-/// Locks a folder for as long as the returned file is open, if its file system has such locks.
 pub(crate) fn lock_folder(
     path: &Path,
     access: Access,
     before_waiting: impl FnOnce(),
-) -> io::Result<File> {
-    let folder = File::open(path)?;
-    if let Err(TryLockError::WouldBlock) = try_lock(&folder, access) {
-        before_waiting();
-        wait_for_lock(&folder, path, access)?;
-    }
-    Ok(folder)
+) -> io::Result<Lock> {
+    lock(
+        File::open(path)?,
+        path,
+        &path.join(".gpuenv-lock"),
+        access,
+        before_waiting,
+    )
+}
+
+/// `claim_base` is what claims are named after, if it comes to those.
+fn lock(
+    file: File,
+    path: &Path,
+    claim_base: &Path,
+    access: Access,
+    before_waiting: impl FnOnce(),
+) -> io::Result<Lock> {
+    let claim = match (try_lock(&file, access), access) {
+        (Ok(()), _) => None,
+        (Err(TryLockError::WouldBlock), _) => {
+            before_waiting();
+            wait_for_lock(&file, path, access)?;
+            None
+        }
+        // Someone who may not write there can make no claim, and goes without.
+        (Err(TryLockError::Error(_)), Access::Shared) => {
+            Claim::shared(claim_base, before_waiting).ok()
+        }
+        (Err(TryLockError::Error(_)), Access::Exclusive) => {
+            Claim::exclusive(claim_base, before_waiting).ok()
+        }
+    };
+    Ok(Lock {
+        file,
+        _claim: claim,
+    })
+}
+
+/// Whether programs that need `flock`, as uv does, can work in the folder.
+pub fn has_file_locks(folder: &Path) -> bool {
+    let trial = tempfile::tempfile_in(folder);
+    !trial.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported))
 }
 
 /// A file that cannot be written can still be locked.
@@ -172,32 +219,6 @@ pub(crate) fn read_holder(path: &Path) -> Option<String> {
     holder.filter(|holder| !holder.is_empty())
 }
 
-fn host_name() -> String {
-    match fs::read_to_string("/proc/sys/kernel/hostname") {
-        Ok(name) => name.trim().to_owned(),
-        Err(_) => "this machine".to_owned(),
-    }
-}
-
-/// Judges by the lock file's content, for file systems that have no locks.
-fn holder_may_be_alive(path: &Path) -> bool {
-    let holder = read_holder(path).unwrap_or_default();
-    let Some((process_id, host)) = holder
-        .strip_prefix("process ")
-        .and_then(|rest| rest.split_once(" on "))
-    else {
-        return false;
-    };
-    let can_check_process = host == host_name() && Path::new("/proc/self").exists();
-    if can_check_process {
-        return Path::new("/proc").join(process_id).exists();
-    }
-    let Ok(written) = fs::metadata(path).and_then(|metadata| metadata.modified()) else {
-        return false;
-    };
-    written.elapsed().unwrap_or_default() < UNCHECKED_HOLDER_LIFETIME
-}
-
 fn warn_of_no_locks(path: &Path, cause: io::Error, events: &dyn Events) {
     events.event(Event::NoLocks {
         folder: path.parent().unwrap_or(path).to_owned(),
@@ -205,19 +226,6 @@ fn warn_of_no_locks(path: &Path, cause: io::Error, events: &dyn Events) {
     });
 }
 
-#[cfg(unix)]
 pub(crate) fn is_same_file(file: &File, path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let Ok(named) = fs::metadata(path) else {
-        return false;
-    };
-    let Ok(open) = file.metadata() else {
-        return false;
-    };
-    open.dev() == named.dev() && open.ino() == named.ino()
-}
-
-#[cfg(not(unix))]
-pub(crate) fn is_same_file(_file: &File, path: &Path) -> bool {
-    path.exists()
+    matches!((file.metadata(), fs::metadata(path)), (Ok(open), Ok(named)) if is_same_inode(&open, &named))
 }

@@ -146,14 +146,14 @@ impl Fixture {
             installed: Some(&records),
             changes: &Changes::default(),
             packages: &[],
-            head_start: None,
+            early_linker: None,
             request: &Request::default(),
             requested: &BTreeMap::new(),
             targets: &Targets::default(),
             variables: &BTreeMap::new(),
             exposed: &[],
             platform: Subdir::Linux64,
-            always_copy: false,
+            link_mode: crate::LinkMode::Auto,
             events: &self.warnings,
         };
         let wheels = WheelChanges {
@@ -183,7 +183,7 @@ fn a_wheel_is_fetched_once_and_again_after_an_edit() {
     fixture.fetch(&served).unwrap();
     assert_eq!(served.downloads.get(), 1);
     assert!(fixture.cache.leftovers().is_empty());
-    assert_eq!(fixture.cache.unused_packages().len(), 1);
+    assert_eq!(fixture.cache.unused_packages(&[]).len(), 1);
 
     write(&wheel.folder.join("tool.py"), "two");
     assert!(fixture.cache.get_wheel(&served.file).is_none());
@@ -222,7 +222,7 @@ fn a_wrong_or_malformed_wheel_does_not_enter_the_cache() {
         let is_refused = matches!(outcome, Err(PrefixError::BadPackage { .. }));
         assert!(is_refused, "{member:?}");
     }
-    assert!(fixture.cache.unused_packages().is_empty());
+    assert!(fixture.cache.unused_packages(&[]).is_empty());
     assert!(fixture.cache.leftovers().is_empty());
 }
 

@@ -36,6 +36,13 @@ pub struct Wheel {
     pub owner: Option<String>,
 }
 
+pub struct WheelOrigin {
+    /// A requirement that installs the wheel from there again.
+    pub requirement: String,
+    /// It is a file, rather than a folder or a repository.
+    pub is_archive: bool,
+}
+
 /// A conda package, with the names of its metadata folders in `site-packages`.
 pub(crate) struct Owner<'a> {
     pub package: &'a str,
@@ -205,26 +212,35 @@ impl Environment {
         })
     }
 
-    /// A requirement that installs the wheel again. It names the wheel's origin, if that was not
-    /// an index (PEP 610).
-    pub fn requirement(&self, wheel: &Wheel) -> String {
-        let Wheel { name, version, .. } = wheel;
-        let bytes = fs::read(self.metadata_file(wheel, "direct_url.json")).unwrap_or_default();
-        let origin: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        if let Some(url) = origin["url"].as_str() {
-            if origin["dir_info"]["editable"].as_bool() == Some(true) {
-                return format!("-e {url}");
-            }
-            if let Some(system) = origin["vcs_info"]["vcs"].as_str()
-                && let Some(commit) = origin["vcs_info"]["commit_id"].as_str()
-            {
-                return format!("{name} @ {system}+{url}@{commit}");
-            }
-            if origin["dir_info"].is_object() {
-                return format!("{name} @ {url}");
-            }
+    /// Where the wheel came from, if its installer noted an address (PEP 610).
+    pub fn wheel_origin(&self, wheel: &Wheel) -> Option<WheelOrigin> {
+        let bytes = fs::read(self.metadata_file(wheel, "direct_url.json")).ok()?;
+        let origin: serde_json::Value = serde_json::from_slice(&bytes).ok()?;
+        let mut url = origin["url"].as_str()?.to_owned();
+        if let Some(system) = origin["vcs_info"]["vcs"].as_str() {
+            url = format!(
+                "{system}+{url}@{}",
+                origin["vcs_info"]["commit_id"].as_str()?
+            );
         }
-        format!("{name}=={version}")
+        if let Some(subdirectory) = origin["subdirectory"].as_str() {
+            url += &format!("#subdirectory={subdirectory}");
+        }
+        let is_editable = origin["dir_info"]["editable"].as_bool() == Some(true);
+        Some(WheelOrigin {
+            requirement: if is_editable {
+                format!("-e {url}")
+            } else {
+                format!("{} @ {url}", wheel.name)
+            },
+            is_archive: origin["archive_info"].is_object(),
+        })
+    }
+
+    /// Whether gpuenv itself linked it, and no other installer has replaced it since.
+    pub fn has_linked(&self, wheel: &Wheel) -> bool {
+        fs::read_to_string(self.metadata_file(wheel, "INSTALLER"))
+            .is_ok_and(|name| name.trim() == INSTALLER_NAME)
     }
 
     /// The text of a wheel's `METADATA`, or of an egg's `PKG-INFO`. It is empty if there is none.
@@ -357,7 +373,7 @@ fn files_in_record(record: &str, site_packages: &Path) -> Vec<String> {
 }
 
 /// Joins a path to a folder and works out each `..`. Returns `None` if that leaves the prefix.
-fn join_within_prefix(folder: &Path, path: &str) -> Option<String> {
+pub(crate) fn join_within_prefix(folder: &Path, path: &str) -> Option<String> {
     let mut joined = folder.to_owned();
     for component in Path::new(path).components() {
         match component {

@@ -30,6 +30,8 @@ pub enum PypiError {
     Unsuitable { message: String, hint: String },
     #[error("no file of {name} {version} has a hash that its requirement lists")]
     WrongHash { name: String, version: String },
+    #[error("`--require-hashes` is in force, and no hash is listed for {}", .0.join(", "))]
+    MissingHashes(Vec<String>),
     #[error(transparent)]
     Manifest(#[from] ManifestError),
     #[error(transparent)]

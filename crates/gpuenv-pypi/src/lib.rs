@@ -15,6 +15,7 @@
 
 mod building;
 mod choice;
+mod credentials;
 mod environment;
 mod error;
 mod event;
@@ -31,14 +32,15 @@ pub use choice::{
 };
 pub use environment::{
     InstalledWheels, PlannedWheel, StaleBuild, Upgrade, WheelChange, WheelList, WheelPlan, Wishes,
-    requirements_in, stale_builds,
+    marker_values, requirements_in, stale_builds,
 };
 pub use error::{CondaLimit, PypiError};
 pub use event::Event;
 pub use evidence::{BinaryNotes, CudaUse, WheelFindings};
-pub use network::{PypiSettings, WheelNetwork};
+pub use indexes::is_pytorchs_index;
+pub use network::{PypiSettings, UV_CACHE, WheelNetwork};
 pub use package::{CondaDistribution, Package, Source};
-pub use resolver::{Session, Tools, find_resolver_wheel, is_suitable_uv};
+pub use resolver::{Session, Tools, UvSetup, find_resolver_wheel, is_suitable_uv};
 pub use warning::{Warning, WarningKind};
 
 /// The folders of gpuenv's cache that hold only what this crate can fetch again.

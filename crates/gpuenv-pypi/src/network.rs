@@ -1,23 +1,36 @@
-//! Reaches wheel indexes under gpuenv's settings and pip's, and hands both on to uv and pip.
+//! Reaches wheel indexes under gpuenv's settings, pip's and uv's.
 
-use std::{env, path::PathBuf, process::Command, sync::OnceLock};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::PathBuf,
+    sync::{Mutex, OnceLock},
+};
 
 use gpuenv_channel::{Client, NetworkSettings, Verify};
 use gpuenv_manifest::{
     expand_variables,
-    requirements::{PipConfig, PipOptions},
+    requirements::{MarkerValues, PipConfig, PipOptions, Requirement},
 };
+use gpuenv_prefix::LinkMode;
 use jiff::Timestamp;
 use url::Url;
 
+use crate::credentials::with_credentials;
+
 /// uv's own cache, within gpuenv's. It holds index pages, metadata and built sources.
-pub(crate) const UV_CACHE: &str = "gpuenv-uv";
+pub const UV_CACHE: &str = "gpuenv-uv";
+
+pub(crate) const PYPI: &str = "https://pypi.org/simple";
 
 #[derive(Clone)]
 pub struct PypiSettings {
     pub network: NetworkSettings,
     pub pip: PipConfig,
     pub cache: PathBuf,
+    /// A folder on a file system that has locks, which uv needs.
+    pub uv_cache: PathBuf,
+    pub link_mode: LinkMode,
     /// The server that holds PyTorch's wheel indexes, if it is not PyTorch's own.
     pub pytorch_wheel_url: Option<String>,
     /// Take no wheel that was published after this time.
@@ -25,6 +38,8 @@ pub struct PypiSettings {
 }
 
 pub struct WheelNetwork {
+    /// The addresses whose credentials have been looked up, each as it was written.
+    logins: Mutex<BTreeMap<String, Option<Url>>>,
     pub(crate) settings: PypiSettings,
     /// pip's settings, and then the request's own.
     pub(crate) options: PipOptions,
@@ -42,17 +57,45 @@ impl WheelNetwork {
                 network.verify = Verify::Also(bundle.clone());
             }
         }
+        if let Some(path) = &settings.pip.client_cert {
+            network.identity = vec![path.clone()];
+        }
         if let Some(proxy) = &settings.pip.proxy {
             network.proxies = vec![("all".into(), proxy.clone())];
         }
         let mut options = settings.pip.options.clone();
+        // The request's own indexes are asked before those of the settings.
+        let configured_indexes = std::mem::take(&mut options.extra_index_urls);
         options.merge(own_options.clone());
+        options.merge(PipOptions {
+            extra_index_urls: configured_indexes,
+            ..PipOptions::default()
+        });
         Self {
             settings,
             options,
+            logins: Mutex::default(),
             verifying: OnceLock::new(),
             trusting: OnceLock::new(),
         }
+    }
+
+    /// Drops the ties to indexes that are meant for other systems.
+    #[must_use]
+    pub fn for_system(mut self, markers: &MarkerValues) -> Self {
+        self.options.project_indexes.retain(|tie| {
+            !tie.marker
+                .as_ref()
+                .is_some_and(|marker| markers.rules_out(marker))
+        });
+        self
+    }
+
+    /// Says how built wheels are to be linked from uv's cache.
+    #[must_use]
+    pub fn linking(mut self, link_mode: LinkMode) -> Self {
+        self.settings.link_mode = link_mode;
+        self
     }
 
     pub fn builds_without_isolation(&self) -> bool {
@@ -72,12 +115,38 @@ impl WheelNetwork {
 
     /// The index that is asked last, with its credentials.
     pub(crate) fn default_index(&self) -> Option<Url> {
-        let address = self
-            .options
-            .index_url
-            .as_deref()
-            .unwrap_or("https://pypi.org/simple");
-        expand_variables(address).parse().ok()
+        self.url_of(self.options.index_url.as_deref().unwrap_or(PYPI))
+    }
+
+    /// An index or a page of links as it is written, with its variables and its credentials filled in.
+    pub(crate) fn url_of(&self, written: &str) -> Option<Url> {
+        let look_up = || {
+            let expanded = expand_variables(written);
+            let url = expanded
+                .parse()
+                .or_else(|_| Url::from_file_path(&expanded))
+                .ok()?;
+            let named = self
+                .options
+                .index_names
+                .iter()
+                .filter_map(|entry| entry.split_once('='));
+            let names = named
+                .filter(|(_, address)| *address == written)
+                .map(|(name, _)| name);
+            Some(with_credentials(url, names, &self.options))
+        };
+        self.logins
+            .lock()
+            .ok()?
+            .entry(written.to_owned())
+            .or_insert_with(look_up)
+            .clone()
+    }
+
+    /// The constraints in uv's settings.
+    pub fn constraints(&self) -> &[Requirement] {
+        &self.settings.pip.constraints
     }
 
     /// The files of constraints that pip's settings name.
@@ -114,110 +183,23 @@ impl WheelNetwork {
     }
 
     /// Every index and page of links that is known, with its credentials.
-    fn index_urls(&self) -> Vec<Url> {
+    pub(crate) fn index_urls(&self) -> Vec<Url> {
         let options = &self.options;
-        let mut texts: Vec<_> = options
+        let named = options
+            .index_names
+            .iter()
+            .filter_map(|entry| Some(entry.split_once('=')?.1));
+        let others = options
             .indexes()
             .chain(&options.find_links)
-            .cloned()
-            .collect();
-        texts.extend(self.settings.pytorch_wheel_url.clone());
-        for variable in [
-            "UV_DEFAULT_INDEX",
-            "UV_INDEX",
-            "UV_INDEX_URL",
-            "UV_EXTRA_INDEX_URL",
-        ] {
-            texts.extend(
-                env::var(variable)
-                    .unwrap_or_default()
-                    .split_whitespace()
-                    .map(str::to_owned),
-            );
-        }
-        texts
-            .iter()
-            .filter_map(|text| expand_variables(text).parse().ok())
+            .chain(options.project_indexes.iter().map(|tie| &tie.url))
+            .chain(&self.settings.pytorch_wheel_url);
+        // An index that the request has replaced may hold the password for the same server.
+        let others = others.chain(&self.settings.pip.options.index_url);
+        others
+            .map(String::as_str)
+            .chain(named)
+            .filter_map(|text| self.url_of(text))
             .collect()
-    }
-
-    /// Sets the variables that uv and pip read. `mentioned` is text that may name further servers.
-    pub(crate) fn pass_to(&self, command: &mut Command, mentioned: &str) {
-        let network = &self.settings.network;
-        for (scheme, proxy) in &network.proxies {
-            if ["http", "https", "all"].contains(&scheme.as_str()) {
-                command.env(format!("{scheme}_proxy"), proxy);
-                command.env(format!("{}_PROXY", scheme.to_uppercase()), proxy);
-            }
-        }
-        self.pass_trust_to(command, mentioned);
-        if let Some(path) = &self.settings.pip.client_cert {
-            command.env("SSL_CLIENT_CERT", path);
-        }
-        // These would outrank the index that pip would use.
-        if self.options.index_url.is_some() {
-            command
-                .env_remove("UV_DEFAULT_INDEX")
-                .env_remove("UV_INDEX_URL");
-        }
-        if env::var_os("UV_CACHE_DIR").is_none() {
-            command.env("UV_CACHE_DIR", self.settings.cache.join(UV_CACHE));
-        }
-        if network.offline {
-            command.env("UV_OFFLINE", "1").env("PIP_NO_INDEX", "1");
-        }
-        command
-            .env("UV_SYSTEM_CERTS", "1")
-            .env("UV_PYTHON_DOWNLOADS", "never")
-            .env(
-                "PIP_CACHE_DIR",
-                self.settings.cache.join(UV_CACHE).join("pip"),
-            )
-            .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-            .env("PIP_ROOT_USER_ACTION", "ignore")
-            .env("PIP_NO_INPUT", "1")
-            // gpuenv chooses among PyTorch's indexes itself.
-            .env_remove("UV_TORCH_BACKEND")
-            // What lies outside the environment would count as installed, and be missing elsewhere.
-            .env("PYTHONNOUSERSITE", "1")
-            .env_remove("PYTHONPATH");
-    }
-
-    fn pass_trust_to(&self, command: &mut Command, mentioned: &str) {
-        let mut trusted = self.options.trusted_hosts.clone();
-        match &self.settings.network.verify {
-            Verify::SystemRoots => {}
-            Verify::Also(path) => {
-                let variable = if path.is_dir() {
-                    "SSL_CERT_DIR"
-                } else {
-                    "SSL_CERT_FILE"
-                };
-                command
-                    .env(variable, path)
-                    .env("PIP_CERT", path)
-                    .env("REQUESTS_CA_BUNDLE", path);
-            }
-            Verify::Nothing => {
-                // pip has no such switch, only a list of hosts.
-                let named = mentioned
-                    .split([' ', '\n', '='])
-                    .filter_map(|word| word.parse::<Url>().ok());
-                trusted.extend(
-                    named
-                        .chain(self.index_urls())
-                        .filter_map(|url| url.host_str().map(str::to_owned)),
-                );
-                command
-                    .env("UV_INSECURE_HOST", "*")
-                    .env("PIP_TRUSTED_HOST", trusted.join(" "));
-                return;
-            }
-        }
-        if !trusted.is_empty() {
-            command
-                .env("UV_INSECURE_HOST", trusted.join(" "))
-                .env("PIP_TRUSTED_HOST", trusted.join(" "));
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::name_of_spec;
-use gpuenv_manifest::lock::LockedWheel;
+use gpuenv_manifest::{Address, lock::LockedWheel};
 use gpuenv_prefix::{CachedPackage, WheelFile, state::StoredWheel, wheels::normal_name};
 use pep440_rs::Version;
 use percent_encoding::percent_decode_str;
@@ -120,7 +120,11 @@ impl Package {
     }
 
     pub fn from_stored(stored: &StoredWheel) -> Self {
-        let mut source = Source::at(&stored.location, stored.sha256.clone(), false);
+        let mut source = Source::at(
+            &Address::with_tokens(&stored.location),
+            stored.sha256.clone(),
+            false,
+        );
         if let Source::Build { is_editable, .. } = &mut source {
             *is_editable = stored.is_editable;
         }
@@ -154,7 +158,7 @@ impl Package {
         Some(StoredWheel {
             name: self.name.clone(),
             version: self.version.as_ref().map(ToString::to_string),
-            location: gpuenv_channel::redact(self.source.location()?),
+            location: Address::public(self.source.location()?),
             sha256: self.source.sha256().map(str::to_owned),
             is_editable: matches!(
                 self.source,

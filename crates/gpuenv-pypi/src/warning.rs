@@ -6,7 +6,7 @@ pub enum WarningKind {
     CudaWithoutGpu,
     /// One of PyTorch's indexes is missing or cannot be reached.
     IndexSkipped,
-    /// uv's or pip's own warning.
+    /// uv's own warning.
     Installer,
     JitOnly,
     MixedCuda,
@@ -23,6 +23,8 @@ pub enum WarningKind {
 pub struct Warning {
     pub kind: WarningKind,
     pub message: String,
+    /// The requested wheel or the framework that cannot run because of this.
+    pub unable_to_run: Option<String>,
 }
 
 impl Warning {
@@ -30,6 +32,7 @@ impl Warning {
         Self {
             kind,
             message: message.into(),
+            unable_to_run: None,
         }
     }
 }

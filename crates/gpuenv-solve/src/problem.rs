@@ -55,6 +55,8 @@ pub struct Problem {
     pub strict_priority: bool,
     pub require_gpu: bool,
     pub no_deps: bool,
+    /// Python brings pip along, as in conda.
+    pub adds_pip: bool,
     /// The builds that failed the kernel check.
     pub rejections: Vec<Rejection>,
     /// The packages of which no further CUDA build is tried.
@@ -80,6 +82,7 @@ impl Problem {
             strict_priority: false,
             require_gpu: false,
             no_deps: false,
+            adds_pip: true,
             rejections: Vec::new(),
             given_up: BTreeSet::new(),
         }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io};
 
 use gpuenv_prefix::{
-    Guard, PrefixError, Transaction, WheelChanges, copy_unowned_files, wheels::python_info,
+    Carrying, Guard, PrefixError, Transaction, WheelChanges, carry_files, wheels::python_info,
 };
 
 use super::{build::Builder, fetch::Fetched};
@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     frontend::Activity,
     plan::{PackageSource, Plan},
-    request::Request,
+    request::{Action, Request},
     wheels::{direct_urls, wheels_to_link},
 };
 
@@ -54,20 +54,20 @@ pub(super) fn apply(
         installed: plan.installed.as_deref(),
         changes: &plan.changes,
         packages: &fetched.packages,
-        head_start: fetched.early_linker.as_ref(),
+        early_linker: fetched.early_linker.as_ref(),
         request: &plan.history,
         requested: &specs_by_name,
         targets: &plan.targets,
         variables: &plan.variables,
         exposed: &exposed,
         platform: plan.platform,
-        always_copy: request.options.copy || engine.settings().always_copy,
+        link_mode: engine.link_mode(request.options.copy),
         events: &engine.prefix_events(),
     };
     // A transaction knows only its own kind of error, so the real one is kept aside.
     let mut failure = None;
     let finish = || {
-        finish(request, plan, builder.as_ref()).map_err(|error| {
+        finish(engine, request, plan, builder.as_ref()).map_err(|error| {
             let stand_in = PrefixError::Download(io::Error::other(error.message.clone()));
             failure = Some(error);
             stand_in
@@ -93,16 +93,25 @@ pub(super) fn apply(
         (Err(PrefixError::Download(_)), Some(error)) => return Err(error),
         (outcome, _) => outcome?,
     }
-    if !engine.cache().is_temporary() {
+    if engine.settings().register_envs && !engine.cache().is_temporary() {
         registry::add(&plan.environment.prefix);
     }
     Ok(Applied::Committed)
 }
 
 /// The steps that need everything else in place. If one fails, the whole change is undone.
-fn finish(request: &Request, plan: &Plan, builder: Option<&Builder<'_>>) -> Result<()> {
+fn finish(
+    engine: &Engine,
+    request: &Request,
+    plan: &Plan,
+    builder: Option<&Builder<'_>>,
+) -> Result<()> {
     if let PackageSource::Clone(source) = &plan.source {
-        copy_unowned_files(source, &plan.environment)?;
+        let carrying = match request.action {
+            Action::Move(_) => Carrying::Move,
+            _ => Carrying::Copy(engine.link_mode(request.options.copy)),
+        };
+        carry_files(source, &plan.environment, carrying)?;
     }
     if let Some(builder) = builder {
         builder.build()?;

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use gpuenv_gpu::{Gpu, Target, kernels::Verdict};
 use gpuenv_prefix::{PackageCache, activation::asks_for_nvcc};
-use gpuenv_pypi::{BuildError, BuildSite, BuiltWheel, WheelNetwork, WheelPlan, install_sources};
+use gpuenv_pypi::{
+    BuildError, BuildSite, BuiltWheel, WheelNetwork, WheelPlan, install_sources, marker_values,
+};
 
 use crate::{
     engine::Engine,
     error::{Error, ErrorCode, Result},
     plan::Plan,
     request::{Action, Request},
+    unsuitable::warn_or_refuse_late,
     warning::{Warning, WarningCode},
     wheels::Toolbox,
 };
@@ -63,7 +66,10 @@ impl<'a> Builder<'a> {
             plan,
             wheels,
             _cache: engine.package_cache(),
-            network: engine.wheel_network(Some(prefix), &wheels.options)?,
+            network: engine
+                .wheel_network(Some(prefix), &wheels.options)?
+                .for_system(&marker_values(&plan.packages))
+                .linking(engine.link_mode(request.options.copy)),
             uv: toolbox.uv(Some(prefix))?,
         }))
     }
@@ -110,9 +116,8 @@ impl<'a> Builder<'a> {
             }
             _ => {
                 let message = format!("{message}; {advice}");
-                self.engine
-                    .warn(Warning::new(WarningCode::NoKernelImage, message));
-                Ok(())
+                let warning = Warning::new(WarningCode::NoKernelImage, message);
+                warn_or_refuse_late(self.engine, warning.refusing(Some(name)))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use gpuenv_prefix::{PackageCache, remove_tree};
+use gpuenv_prefix::{Environment, PackageCache, remove_tree};
 use rayon::prelude::*;
 
 use crate::{
@@ -18,7 +18,7 @@ const PACKED_WHEELS: &str = "wheels";
 
 pub struct CleanupRequest {
     pub indexes: bool,
-    /// gpuenv's own tools, and the packages and wheels that no environment links to.
+    /// gpuenv's own tools, and the packages and wheels that no environment has.
     pub packages: bool,
     pub unfinished_downloads: bool,
     /// Only find out how much would go.
@@ -31,8 +31,13 @@ pub fn clean(engine: &Engine, request: &CleanupRequest) -> Result<Cleanup> {
     let personal = engine.cache().personal();
     let mut paths = Vec::new();
     let mut unused_packages = 0;
+    let mut installed = Vec::new();
     if request.packages {
-        paths = cache.unused_packages();
+        let prefixes = engine.environments().list().into_iter();
+        installed.extend(
+            prefixes.flat_map(|prefix| Environment::at(prefix).records().unwrap_or_default()),
+        );
+        paths = cache.unused_packages(&installed);
         unused_packages = paths.len();
         paths.extend(cache.entries(PACKED_WHEELS));
         paths.extend(PackageCache::entries_at(&personal.join(TOOLS_FOLDER)));
@@ -60,7 +65,7 @@ pub fn clean(engine: &Engine, request: &CleanupRequest) -> Result<Cleanup> {
         if request.packages {
             // The tools that have just gone were the last users of some more.
             cache
-                .unused_packages()
+                .unused_packages(&installed)
                 .par_iter()
                 .try_for_each(|path| remove(path))?;
         }

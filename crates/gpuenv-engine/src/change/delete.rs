@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use gpuenv_prefix::{Environment, Guard, mount_point_within};
+use gpuenv_prefix::{Environment, Guard, UserFiles, mount_point_within};
 
 use super::hold::Hold;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     request::ApplyOptions,
 };
 
-/// Deletes an environment with every file in it, and returns what it held.
+/// Deletes an environment, but not the user's own files in its folder, and returns what it held.
 pub fn delete(
     engine: &Engine,
     environment: &Environment,
@@ -35,14 +35,14 @@ pub fn delete(
             packages: installed.records.len(),
         })?;
     }
-    delete_held(engine, guard)?;
+    delete_held(engine, guard, UserFiles::Keep)?;
     Ok(installed)
 }
 
 /// The deletion itself, once it has been checked and agreed to.
-pub(super) fn delete_held(engine: &Engine, guard: &Guard) -> Result<()> {
+pub(super) fn delete_held(engine: &Engine, guard: &Guard, user_files: UserFiles) -> Result<()> {
     engine.during(Activity::Removing, || {
-        guard.remove_environment(&engine.prefix_events())
+        guard.remove_environment(user_files, &engine.prefix_events())
     })?;
     registry::remove(&guard.environment.prefix);
     Ok(())

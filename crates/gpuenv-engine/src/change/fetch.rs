@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gpuenv_gpu::Target;
-use gpuenv_prefix::{CachedPackage, CachedWheel, EarlyLinker, PackageCache, WheelFile};
+use gpuenv_prefix::{CachedPackage, CachedWheel, EarlyLinker, LinkMode, PackageCache, WheelFile};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 use url::Url;
@@ -110,6 +110,13 @@ impl<'a> Fetcher<'a> {
         Ok(self.fetched.insert(fetched))
     }
 
+    /// A cache that is filled for later use is often read-only by then, and could not note a check.
+    pub fn sync(&self) {
+        if let (Some(cache), Some(fetched)) = (&self.cache, &self.fetched) {
+            cache.sync(&fetched.packages, &fetched.wheels);
+        }
+    }
+
     fn fetch_packages(&self, proposal: &Proposal) -> Result<Fetched> {
         let records = &proposal.plan.changes.link;
         let Some(cache) = &self.cache else {
@@ -155,11 +162,16 @@ impl<'a> Fetcher<'a> {
 
     /// A new environment's files can be linked while its other packages still download.
     fn early_linker(&self, proposal: &Proposal) -> Option<EarlyLinker> {
-        let copies = self.options.copy || self.engine.settings().always_copy;
-        if copies || proposal.plan.installed.is_some() || proposal.downloads.is_empty() {
+        let link_mode = self.engine.link_mode(self.options.copy);
+        if link_mode == LinkMode::Copy
+            || proposal.plan.installed.is_some()
+            || proposal.downloads.is_empty()
+        {
             return None;
         }
-        self.hold.guard()?.early_linker(&proposal.plan.changes.link)
+        self.hold
+            .guard()?
+            .early_linker(&proposal.plan.changes.link, link_mode)
     }
 
     fn fetch_wheels(&self, plan: &Plan) -> Result<Vec<CachedWheel>> {

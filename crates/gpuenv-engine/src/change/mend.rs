@@ -15,7 +15,7 @@ pub(super) fn repair_needed(hold: &Hold, request: &Request, failure: &Error) -> 
     let needs_records = match &request.action {
         Action::Packages(packages) => packages.intent != Intent::Create,
         Action::Remove(_) | Action::Revert(_) => true,
-        Action::Clone(_) | Action::Repair(_) => false,
+        Action::Clone(_) | Action::Move(_) | Action::Repair(_) => false,
     };
     if failure.code != ErrorCode::BadFile || !needs_records || hold.guard().is_none() {
         return None;

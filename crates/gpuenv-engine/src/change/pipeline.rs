@@ -7,7 +7,6 @@ use super::{
     delete::refuse_to_delete_more,
     fetch::Fetcher,
     hold::Hold,
-    mend::repair_needed,
     review::{self, Decision},
     verify::{Verdict, verify},
 };
@@ -21,17 +20,7 @@ use crate::{
     require_gpu::mention_setting,
 };
 
-/// Carries out a request wholly, or leaves the environment as it was.
-pub fn change(engine: &Engine, request: &Request) -> Result<Outcome> {
-    let engine = &engine.for_environment(&request.environment)?;
-    let hold = Hold::for_request(engine, request)?;
-    change_held(engine, &hold, request).or_else(|failure| {
-        let repair = repair_needed(&hold, request, &failure).ok_or(failure)?;
-        change_held(engine, &hold, &repair)?;
-        change_held(engine, &hold, request)
-    })
-}
-
+/// Carries out a request under a hold that the caller has taken.
 pub(crate) fn change_held(engine: &Engine, hold: &Hold, request: &Request) -> Result<Outcome> {
     check_environment(engine, hold, request)?;
     if let Action::Packages(packages) = &request.action
@@ -121,6 +110,7 @@ fn plan_until_applied(
         }
 
         let Some(guard) = hold.guard() else {
+            fetcher.sync();
             return Ok((proposal, Status::Downloaded));
         };
         match apply(engine, guard, request, &proposal.plan, fetched)? {
@@ -146,7 +136,9 @@ fn plan_until_applied(
 fn check_environment(engine: &Engine, hold: &Hold, request: &Request) -> Result<()> {
     let environment = &request.environment;
     let must_exist = match &request.action {
-        Action::Clone(_) => return refuse_to_delete_more(engine, hold, environment),
+        Action::Clone(_) | Action::Move(_) => {
+            return refuse_to_delete_more(engine, hold, environment);
+        }
         Action::Packages(packages) => match packages.intent {
             Intent::Create => return refuse_to_delete_more(engine, hold, environment),
             // The first install makes `base`, and a lock describes a whole environment.

@@ -1,17 +1,18 @@
 //! Renaming an environment. Its files hold its path, so it is cloned and then deleted.
 
-use gpuenv_prefix::Environment;
+use gpuenv_prefix::{Environment, UserFiles, sync_file_system};
 
 use super::{
     delete::{delete_held, refuse_to_delete_more},
     hold::Hold,
     pipeline::change_held,
+    power_cut::heal,
 };
 use crate::{
     channels::ChannelOptions,
     engine::Engine,
     environments::{Place, active_prefix, resolve_links},
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
     outcome::Outcome,
     request::{Action, ApplyOptions, Request},
 };
@@ -45,6 +46,7 @@ pub fn rename(engine: &Engine, request: &RenameRequest) -> Result<Outcome> {
             .hint("run `gpuenv deactivate` first"));
     }
 
+    heal(engine, source)?;
     // Holds are taken in the order of their paths, so that two renames cannot wait for each other.
     let source_hold;
     let destination_hold;
@@ -58,16 +60,31 @@ pub fn rename(engine: &Engine, request: &RenameRequest) -> Result<Outcome> {
     engine.environments().require(source)?;
     refuse_to_delete_more(engine, &source_hold, source)?;
 
+    let in_the_way = destination_hold
+        .guard()
+        .map(|guard| guard.user_files())
+        .unwrap_or_default();
+    if !in_the_way.is_empty() {
+        let message = format!(
+            "{} holds files that are no package's: {}",
+            destination.prefix.display(),
+            in_the_way.join(", ")
+        );
+        return Err(Error::new(ErrorCode::NotAnEnvironment, message)
+            .hint("move them out first, or choose another name"));
+    }
     let cloning = Request {
         environment: destination.clone(),
-        action: Action::Clone(Place::Path(source.prefix.clone())),
+        action: Action::Move(Place::Path(source.prefix.clone())),
         channels: ChannelOptions::default(),
         options: *options,
         command_line: request.command_line.clone(),
     };
     let outcome = change_held(engine, &destination_hold, &cloning)?;
     if let Some(guard) = source_hold.guard() {
-        delete_held(engine, guard).map_err(|error| {
+        // The source has the only other copy of the user's files. Not every system can sync.
+        let _ = sync_file_system(&destination.prefix);
+        delete_held(engine, guard, UserFiles::Delete).map_err(|error| {
             let new = destination.prefix.display();
             error.hint(format!(
                 "{new} is complete; `gpuenv env remove` deletes the old one"

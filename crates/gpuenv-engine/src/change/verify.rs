@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{Gpu, Target};
+use gpuenv_gpu::{Gpu, Target, facts::FACTS};
+use gpuenv_index::name_of_spec;
 use gpuenv_pypi::{CondaDistribution, WheelFindings};
+use gpuenv_solve::graph::name_of;
 use rattler_conda_types::RepoDataRecord;
 
 use super::fetch::Fetched;
@@ -15,6 +17,7 @@ use crate::{
     planning::Lessons,
     records::{is_cuda, toolkit_of},
     request::{Action, Request},
+    unsuitable::warn_or_refuse_late,
 };
 
 /// With any but the first, the request is planned again with what `verify` added to the lessons.
@@ -62,7 +65,7 @@ pub(super) fn verify(
         PackageSource::Lock { .. } | PackageSource::List { .. } => {
             kernels.read_fetched(&plan.changes.link, &fetched.packages);
             let require_gpu = matches!(&request.action, Action::Packages(packages) if packages.require_gpu || packages.requires_gpu_by_setting(engine));
-            judge_listed_builds(engine, &plan.changes.link, &kernels.notes, gpu, require_gpu)?;
+            judge_listed_builds(engine, plan, &kernels.notes, gpu, require_gpu)?;
         }
         // A clone, a revision and a repair have to bring these very builds.
         PackageSource::Clone(_) | PackageSource::Installed => {}
@@ -133,20 +136,48 @@ fn describe(plan: &Plan, fetched: &Fetched) -> Result<Vec<RepoDataRecord>> {
 /// A listed build cannot be exchanged for another, so one without kernels is warned of or refused.
 fn judge_listed_builds(
     engine: &Engine,
-    records: &[RepoDataRecord],
+    plan: &Plan,
     notes: &KernelNotes,
     gpu: &Gpu,
     require_gpu: bool,
 ) -> Result<()> {
-    for record in records.iter().filter(|record| is_cuda(record)) {
+    for record in plan.changes.link.iter().filter(|record| is_cuda(record)) {
         if let Some(trouble) = notes.trouble(record, gpu) {
-            engine.warn(warn_or_refuse(
+            let warning = warn_or_refuse(
                 record,
                 &trouble,
                 "it is the build that was listed",
                 require_gpu,
-            )?);
+            )?;
+            let name = Some(name_of(record)).filter(|_| is_essential(plan, record));
+            warn_or_refuse_late(engine, warning.refusing(name))?;
         }
     }
     Ok(())
+}
+
+/// Whether it is a framework, was asked for, or is the library of such a package, as libtorch is.
+fn is_essential(plan: &Plan, record: &RepoDataRecord) -> bool {
+    let is_main = |name: &str| {
+        FACTS
+            .packages
+            .frameworks
+            .iter()
+            .any(|framework| framework == name)
+            || plan.specs.iter().any(|spec| spec.name == name)
+    };
+    let is_built_with = |main: &RepoDataRecord| {
+        let mut needed = main
+            .package_record
+            .depends
+            .iter()
+            .map(|spec| name_of_spec(spec));
+        main.package_record.version == record.package_record.version
+            && needed.any(|name| name == name_of(record))
+    };
+    is_main(name_of(record))
+        || plan
+            .packages
+            .iter()
+            .any(|main| is_main(name_of(main)) && is_built_with(main))
 }

@@ -58,7 +58,7 @@ fn is_environment(prefix: &Path) -> bool {
 }
 
 /// Whether the user may write to the folder, or may make it if it is missing.
-fn can_create_in(folder: &Path) -> bool {
+pub(crate) fn can_create_in(folder: &Path) -> bool {
     let nearest = folder.ancestors().find(|ancestor| ancestor.exists());
     nearest.is_some_and(|nearest| nearest.is_dir() && is_writable(nearest))
 }
@@ -131,6 +131,27 @@ impl Environments {
             return Ok(());
         }
         Err(self.missing(environment))
+    }
+
+    /// Refuses an environment whose folder was copied or moved, since its scripts would run the
+    /// original's programs.
+    pub fn refuse_moved(&self, environment: &Environment) -> Result<()> {
+        let Some(original) = environment.moved_from() else {
+            return Ok(());
+        };
+        let here = environment.prefix.to_string_lossy();
+        let message = format!(
+            "{here} was made at {}, and its programs still look for their files there",
+            original.display()
+        );
+        let here = shlex::try_quote(&here).unwrap_or_default();
+        Err(Error::new(ErrorCode::Moved, message)
+            .hint(format!(
+                "`gpuenv create --clone {here} -p PATH` makes a working copy of it"
+            ))
+            .hint(format!(
+                "`gpuenv rename -p {here} PATH` moves it and rewrites its paths"
+            )))
     }
 
     pub(crate) fn missing(&self, environment: &Environment) -> Error {

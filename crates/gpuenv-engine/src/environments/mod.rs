@@ -8,5 +8,5 @@ pub use installed::{InstalledState, installed_records};
 pub(crate) use installed::{
     describe_damage, mending_hint, record_path, records_despite_damage, requested_specs,
 };
-pub(crate) use locate::resolve_links;
 pub use locate::{BASE, Environments, Place, active_prefix};
+pub(crate) use locate::{can_create_in, resolve_links};

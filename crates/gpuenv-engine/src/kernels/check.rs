@@ -38,7 +38,7 @@ pub(crate) fn warn_or_refuse(
     let message = format!("{} {trouble}", label(record));
     if require_gpu {
         return Err(Error::new(ErrorCode::NoKernelImage, message).hint(format!(
-            "`gpuenv search {}` lists its builds; without `--require-gpu` the install goes ahead",
+            "`gpuenv search {}` lists its builds",
             name_of(record)
         )));
     }
@@ -83,6 +83,13 @@ impl KernelCheck {
         }
     }
 
+    /// For a request that has changed, so that a build which had to be taken may not have to be.
+    pub fn judge_afresh(&mut self) {
+        self.tolerated.clear();
+        self.warnings
+            .retain(|warning| warning.unable_to_run.is_none());
+    }
+
     /// An installed build is not downloaded again, so for a stated target it is read where it is.
     pub fn read_installed(&mut self, problem: &Problem, environment: &Environment) {
         if problem.states_target && problem.target.gpu_with_devices().is_some() {
@@ -110,7 +117,8 @@ impl KernelCheck {
                 return Ok(solution);
             };
             let name = &trouble.build.name;
-            let excuse = if is_left_alone(trouble.record, &solution, problem) {
+            let stays = is_left_alone(trouble.record, &solution, problem);
+            let excuse = if stays {
                 format!(
                     "this command leaves it alone; `gpuenv update {name}` looks for another build"
                 )
@@ -122,12 +130,14 @@ impl KernelCheck {
             } else {
                 "the request allows no other build".to_owned()
             };
-            self.warnings.push(warn_or_refuse(
+            let warning = warn_or_refuse(
                 trouble.record,
                 &trouble.reason,
                 &excuse,
                 problem.require_gpu,
-            )?);
+            )?;
+            self.warnings
+                .push(warning.refusing(Some(name.as_str()).filter(|_| !stays)));
             self.tolerated.insert(name.clone());
         }
     }

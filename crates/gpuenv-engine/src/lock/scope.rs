@@ -8,10 +8,11 @@ use std::{
 use gpuenv_channel::redact;
 use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_manifest::{
-    EnvironmentFile, Input, absolute_path,
+    Address, EnvironmentFile, Input, absolute_path,
     lock::{Header, Lock},
     pip::Section,
-    requirements::Requirements,
+    requirements::{OWN_LINE_START, Requirements},
+    secrets::with_references,
 };
 use gpuenv_prefix::{
     Environment, ReadGuard,
@@ -92,6 +93,7 @@ pub(super) fn entry_name(target: &Target) -> String {
 
 impl Scope {
     pub fn of(engine: &Engine, request: &LockRequest) -> Result<Self> {
+        engine.refuse_unsupported_settings()?;
         let previous = read_previous(&request.path)?;
         let old_header = previous
             .as_ref()
@@ -319,17 +321,35 @@ fn summary(inputs: &Inputs, options: &ChannelOptions, folder: &Path) -> Environm
         channels: channels.iter().map(portable).collect(),
         specs,
         pip: sections.collect(),
-        variables: inputs.variables.clone(),
+        variables: with_references(&inputs.variables),
         ..EnvironmentFile::default()
     }
 }
 
 fn section_summary(section: &Section) -> Vec<String> {
     let mut lines = section.all_lines();
-    // `all_lines` does not look into a pylock.toml.
-    if let Ok(requirements) = Requirements::from_section(section)
-        && !requirements.listed_files.is_empty()
-    {
+    let requirements = Requirements::from_section(section).unwrap_or_default();
+    // `all_lines` does not look into the `[tool.uv]` of a folder that is asked for.
+    let has_folder = requirements.requirements.iter().any(|requirement| {
+        requirement
+            .location
+            .as_ref()
+            .is_some_and(|place| place.starts_with("file:"))
+    });
+    if has_folder {
+        let says_where =
+            |line: &String| line.starts_with(OWN_LINE_START) || line.contains("index-url");
+        let said = Requirements::from_lines(&lines).options.to_lines();
+        lines.extend(
+            requirements
+                .options
+                .to_lines()
+                .into_iter()
+                .filter(|line| says_where(line) && !said.contains(line) && !line.contains(" /")),
+        );
+    }
+    // Nor does it look into a pylock.toml.
+    if !requirements.listed_files.is_empty() {
         lines.retain(|line| line.starts_with('-'));
         lines.extend(
             requirements
@@ -338,5 +358,8 @@ fn section_summary(section: &Section) -> Vec<String> {
                 .map(|requirement| requirement.line),
         );
     }
-    lines.iter().map(|line| redact(line)).collect()
+    lines
+        .iter()
+        .map(|line| Address::public_line(line))
+        .collect()
 }

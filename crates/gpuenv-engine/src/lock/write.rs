@@ -27,6 +27,7 @@ use crate::{
     restrictions::Restrictions,
     solving::{Purpose, Resolution, SolveRequest, Solver},
     toolchain::Toolchain,
+    unsuitable::refuse_unsuitable,
     warning::Warning,
     wheels::{CondaSide, Toolbox, solve_together},
 };
@@ -305,9 +306,13 @@ impl Locker<'_> {
             .chain(solution.warnings.into_iter().map(Warning::from));
         let warnings = of_conda
             .chain(selection.warnings.into_iter().map(Warning::from))
-            .map(|warning| Warning::new(warning.code, format!("{context}: {}", warning.message)));
-        self.draft
-            .add(entry, target, toolkit, choices, warnings.collect());
+            .map(|warning| Warning {
+                message: format!("{context}: {}", warning.message),
+                ..warning
+            });
+        let warnings: Vec<_> = warnings.collect();
+        refuse_unsuitable(self.engine, &warnings)?;
+        self.draft.add(entry, target, toolkit, choices, warnings);
         Ok(())
     }
 

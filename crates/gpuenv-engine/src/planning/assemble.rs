@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuenv_channel::redact;
-use gpuenv_prefix::{Changes, Environment, history, state::Targets};
+use gpuenv_prefix::{Changes, Environment, history, state::Targets, wheels::python_info};
 use gpuenv_pypi::WheelPlan;
 use gpuenv_solve::{Choice, Kinds, Spec, graph::name_of};
 use rattler_conda_types::{RepoDataRecord, Subdir};
@@ -209,7 +209,12 @@ fn pip_warnings(
                 "pip's packages stay behind with the old Python; install them again: {}",
                 stranded.join(" ")
             );
-            warnings.push(Warning::new(WarningCode::PipLeftOut, message));
+            // Removing Python is meant to leave them without one.
+            let has_python = python_info(&desired.packages).is_some();
+            warnings.push(
+                Warning::new(WarningCode::PipLeftOut, message)
+                    .refusing(has_python.then_some(&stranded[0])),
+            );
         }
     }
     if request.options.download_only

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use gpuenv_gpu::Target;
 use gpuenv_manifest::{PackageUrl, requirements::Requirements};
 use gpuenv_prefix::state::Targets;
-use gpuenv_pypi::{Package, Source, judge_list};
+use gpuenv_pypi::{Package, Source, WheelPlan, judge_list};
 use gpuenv_solve::{
     graph::name_of,
     targeting::{self, Origin, Targeting},
@@ -114,8 +114,10 @@ impl Listing<'_> {
 
         let platform = self.machine.platform;
         let mut wheels = lock_choice::wheels_of(file, entry);
+        let requirements = locked_requirements(file, platform, &wheels);
         let judged = judge_list(
             &wheels,
+            &requirements,
             platform,
             target,
             &self.lessons.binaries,
@@ -135,6 +137,9 @@ impl Listing<'_> {
             &wheels,
             &locked_requirements(file, platform, &wheels),
         )?;
+        if self.packages.is_default_environment {
+            self.refuse_to_prune(&records, planned.plan.as_ref())?;
+        }
         let misfit = suitability::judge(
             &records,
             &self.machine,
@@ -203,13 +208,15 @@ impl Listing<'_> {
                 .iter()
                 .map(|record| name_of(record).to_owned())
                 .collect();
-            warnings.extend(suitability::judge(
-                &records,
-                &self.machine,
-                target,
-                &[],
-                self.packages.requires_gpu(self.engine, target),
-            )?);
+            let require_gpu = self.packages.requires_gpu(self.engine, target);
+            let mut misfit = suitability::judge(&records, &self.machine, target, &[], require_gpu)?;
+            // What was there before is no reason to refuse these files.
+            if let Some(warning) = &mut misfit {
+                warning
+                    .unable_to_run
+                    .take_if(|name| !reinstall.contains(name));
+            }
+            warnings.extend(misfit);
         }
         Ok(Desired {
             platform: self.machine.platform,
@@ -232,6 +239,27 @@ impl Listing<'_> {
             variables: self.packages.inputs.variables.clone(),
             warnings,
         })
+    }
+
+    /// A lock describes a whole environment, and takes out whatever it does not list.
+    fn refuse_to_prune(
+        &self,
+        records: &[RepoDataRecord],
+        wheels: Option<&WheelPlan>,
+    ) -> Result<()> {
+        let mut pruned: Vec<&str> = self.current.records.iter().map(name_of).collect();
+        pruned.retain(|name| records.iter().all(|record| name_of(record) != *name));
+        if let Some(wheels) = wheels {
+            let names = wheels.remove.iter().map(|wheel| wheel.name.as_str());
+            pruned.extend(
+                names.filter(|name| wheels.packages.iter().all(|wheel| wheel.name != *name)),
+            );
+        }
+        let Some(first) = pruned.first() else {
+            return Ok(());
+        };
+        Err(Error::usage(format!("the lock names no environment, and would take {first} and all else that it lacks out of `base`"))
+.hint("name its environment with `-n` or `-p`; `-n base` goes ahead"))
     }
 
     fn target_to_remember(&self, records: &[RepoDataRecord]) -> Option<Target> {
@@ -269,14 +297,29 @@ fn locked_requirements(file: &LockFile, platform: Subdir, wheels: &[Package]) ->
     let mut requirements =
         Requirements::from_lines(&locked.map(|file| file.pip.concat()).unwrap_or_default());
     // The header's paths are relative to files that may be elsewhere now. The lock's own are sound.
-    requirements
+    let given: Vec<_> = requirements
         .requirements
-        .retain(|requirement| requirement.location.is_none());
+        .extract_if(.., |requirement| requirement.location.is_some())
+        .collect();
+    let was_given = |wheel: &Package, location: &str| {
+        given.iter().any(|requirement| {
+            let file_name = |address: &str| {
+                address
+                    .split('#')
+                    .next()?
+                    .rsplit('/')
+                    .next()
+                    .map(str::to_owned)
+            };
+            requirement.name.as_ref() == Some(&wheel.name)
+                || requirement.location.as_deref().and_then(file_name) == file_name(location)
+        })
+    };
     requirements
         .options
         .find_links
         .retain(|place| place.contains("://"));
-    let names_nothing = requirements.requirements.is_empty();
+    let names_nothing = requirements.requirements.is_empty() && given.is_empty();
 
     let mut lines = Vec::new();
     for wheel in wheels {
@@ -291,6 +334,13 @@ fn locked_requirements(file: &LockFile, platform: Subdir, wheels: &[Package]) ->
                 sha256: None,
                 ..
             } => lines.push(format!("{} @ {location}", wheel.name)),
+            // Asked for by name, it would be looked for on the default index.
+            source
+                if let Some(location) = source.location()
+                    && was_given(wheel, location) =>
+            {
+                lines.push(format!("{} @ {location}", wheel.name))
+            }
             _ if names_nothing => lines.push(wheel.name.clone()),
             _ => {}
         }

@@ -21,6 +21,7 @@ mod repeat;
 mod revision;
 mod solved;
 mod suitability;
+mod variables;
 mod wheels;
 
 pub(crate) use lessons::Lessons;

@@ -1,16 +1,19 @@
 //! The one function from a request to a plan.
 
+use rattler_conda_types::Subdir;
+
 use super::{
     assemble::assemble, clone, compilers, lessons::Lessons, listed, only_deps, rebuilding, removal,
-    repair, revision,
+    repair, revision, variables,
 };
 use crate::{
     engine::Engine,
     environments::InstalledState,
-    error::Result,
+    error::{Error, ErrorCode, Result},
     plan::Plan,
-    request::{Action, Intent, Request},
+    request::{Action, Intent, PackageRequest, Request},
     restrictions::Restrictions,
+    unsuitable::refuse_unsuitable,
 };
 
 pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) -> Result<Plan> {
@@ -18,7 +21,7 @@ pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) ->
         Action::Packages(packages) => {
             packages.intent == Intent::Create || !request.environment.exists()
         }
-        Action::Clone(_) => true,
+        Action::Clone(_) | Action::Move(_) => true,
         Action::Remove(_) | Action::Revert(_) | Action::Repair(_) => false,
     };
     let installed = if is_new {
@@ -45,8 +48,8 @@ pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) ->
         }
         Action::Remove(removal) => removal::desired(&request.environment, removal, current)?,
         Action::Revert(number) => revision::desired(engine, request, *number, current, lessons)?,
-        Action::Repair(names) => repair::desired(engine, request, names, current)?,
-        Action::Clone(source) => clone::desired(engine, request, source)?,
+        Action::Repair(names) => repair::desired(engine, request, names, current, lessons)?,
+        Action::Clone(source) | Action::Move(source) => clone::desired(engine, request, source)?,
     };
     if matches!(request.action, Action::Remove(_) | Action::Revert(_)) {
         compilers::follow_nvcc(&request.environment, current, &mut desired)?;
@@ -54,7 +57,28 @@ pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) ->
     if installed.is_some() && !matches!(request.action, Action::Repair(_)) {
         rebuilding::add_rebuilds(&request.environment, current, &mut desired)?;
     }
+    if let Action::Packages(packages) = &request.action {
+        variables::fill_references(
+            &mut desired,
+            installed.as_ref().map(|_| &request.environment),
+        )?;
+        refuse_other_subdir(engine, packages, desired.platform)?;
+    }
     let plan = assemble(request, installed, desired)?;
+    refuse_unsuitable(engine, &plan.warnings)?;
     Restrictions::of(engine)?.check_packages(&plan.changes.link)?;
     Ok(plan)
+}
+
+fn refuse_other_subdir(engine: &Engine, packages: &PackageRequest, platform: Subdir) -> Result<()> {
+    match &engine.settings().subdir {
+        Some(subdir) if packages.platform.is_none() && subdir != platform.as_str() => {
+            let message = format!(
+                "the setting `subdir` says {subdir}, and this change would be for {platform}"
+            );
+            Err(Error::new(ErrorCode::BadSetting, message)
+                .hint("say which is meant with `--platform`"))
+        }
+        _ => Ok(()),
+    }
 }

@@ -26,6 +26,7 @@ pub(super) fn add_rebuilds(
     )?;
     let has_gpu = target.and_then(Target::gpu).is_some();
     for build in stale {
+        let is_lost = build.source.is_none();
         let obstacle = match build.source {
             None => "its source is gone",
             Some(_) if build.has_kernels && !has_gpu => "its GPU code needs a target with a GPU",
@@ -46,9 +47,9 @@ pub(super) fn add_rebuilds(
             "{} must be built again, since {}; that cannot be done now, as {obstacle}",
             build.name, build.reason
         );
-        desired
-            .warnings
-            .push(Warning::new(WarningCode::StaleBuild, message));
+        desired.warnings.push(
+            Warning::new(WarningCode::StaleBuild, message).refusing(is_lost.then_some(&build.name)),
+        );
     }
     Ok(())
 }

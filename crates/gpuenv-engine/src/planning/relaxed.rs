@@ -12,6 +12,7 @@ use crate::{
     relaxing::{self, Concessions},
     request::{Intent, PackageRequest, Request},
     solving::{Purpose, SolveRequest, Solver},
+    unsuitable::refuse_unsuitable,
 };
 
 /// As [`solved::desired`]. Nothing is given up unless the request fails as it is written.
@@ -25,7 +26,14 @@ pub(super) fn desired(
     let mut outcome = solved::desired(engine, request, packages, installed, lessons);
     let has_files = !packages.inputs.from_files.is_empty() || !packages.inputs.pip.is_empty();
     let is_pips = matches!(packages.intent, Intent::PipInstall { .. });
-    if outcome.is_ok() || !has_files || is_pips {
+    if !has_files || is_pips {
+        return outcome;
+    }
+    if let Ok(desired) = &outcome
+        && !packages.relax
+    {
+        refuse_unsuitable(engine, &desired.warnings)
+            .map_err(|error| offer_to_loosen(engine, error, desired, packages))?;
         return outcome;
     }
     let records = installed.map_or(&[][..], |installed| &installed.records);
@@ -64,6 +72,14 @@ pub(super) fn desired(
         outcome = solved::desired(engine, request, &relaxed, installed, lessons);
     }
 
+    while let Some(package) = outcome.as_ref().ok().and_then(unable_to_run)
+        && !engine.allows_unsuitable
+        && relaxing::loosen_pins(engine, &mut relaxed.inputs, package, &mut concessions)?
+    {
+        lessons.kernels.judge_afresh();
+        outcome = solved::desired(engine, request, &relaxed, installed, lessons);
+    }
+
     match outcome {
         Ok(mut desired) => {
             desired.warnings.splice(..0, concessions.warnings());
@@ -74,6 +90,36 @@ pub(super) fn desired(
              of the file",
         )),
         Err(error) => Err(error),
+    }
+}
+
+fn unable_to_run(desired: &Desired) -> Option<&str> {
+    desired
+        .warnings
+        .iter()
+        .find_map(|warning| warning.unable_to_run.as_deref())
+}
+
+/// `--relax` is offered only where a file has a pin for it to give up.
+fn offer_to_loosen(
+    engine: &Engine,
+    error: Error,
+    desired: &Desired,
+    packages: &PackageRequest,
+) -> Error {
+    let has_pin = |package| {
+        relaxing::loosen_pins(
+            engine,
+            &mut packages.inputs.clone(),
+            package,
+            &mut Concessions::default(),
+        )
+        .unwrap_or(false)
+    };
+    if unable_to_run(desired).is_some_and(has_pin) {
+        error.first_hint("`--relax` gives up the file's pins of it, and lists them")
+    } else {
+        error
     }
 }
 

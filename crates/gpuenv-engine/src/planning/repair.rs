@@ -1,9 +1,10 @@
 //! The environment as it is, with some packages put in afresh.
 
 use gpuenv_prefix::{dist_name, history::History, is_stand_in};
+use gpuenv_pypi::{InstalledWheels, WheelPlan};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
-use super::{assemble::Desired, revision::find_build};
+use super::{assemble::Desired, lessons::Lessons, revision::find_build};
 use crate::{
     channels::{ChannelList, ChannelOptions, learn_credentials},
     engine::Engine,
@@ -19,12 +20,21 @@ pub(super) fn desired(
     request: &Request,
     names: &[String],
     installed: &InstalledState,
+    lessons: &Lessons,
 ) -> Result<Desired> {
     learn_credentials(engine, &request.channels)?;
     let platform = platform_of(&installed.records, None)?;
     let history = request.environment.history()?;
     let mut desired = Desired::unchanged(installed, platform);
     desired.reinstall = names.to_vec();
+    let wheels = InstalledWheels::read(&request.environment, &installed.records)?;
+    desired.wheels = Some(WheelPlan::of_repair(
+        names,
+        &wheels,
+        platform,
+        &lessons.binaries,
+    ))
+    .filter(|plan| !plan.is_empty());
     for record in &mut desired.packages {
         if is_stand_in(record) {
             *record = lost_record(engine, request, &history, record, platform)?;

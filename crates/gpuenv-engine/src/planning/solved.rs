@@ -20,6 +20,7 @@ use super::{
     wheels::{PlannedWheels, WheelPlanner, WheelQuestion},
 };
 use crate::{
+    channels::{ChannelList, DEFAULT_CHANNEL},
     engine::Engine,
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
@@ -273,7 +274,9 @@ impl Planner<'_> {
             let mut solver = Solver::new(self.engine, solve_request, &self.request.channels)?;
             solver.invocation = Invocation::of(self.engine, self.request, self.packages);
             channel_warning = solver.channels.frozen_channel_warning();
-            solver.solve(self.kernels)?
+            let resolution = solver.solve(self.kernels)?;
+            self.refuse_namesakes(&solver.channels, &resolution.solution.records)?;
+            resolution
         };
 
         let targeting = &resolution.targeting;
@@ -294,6 +297,54 @@ impl Planner<'_> {
                 .question(&asked, &resolution.solution.records, &named),
             resolution,
         })
+    }
+
+    /// A package from a private channel must not give way to a public one of its name, only because
+    /// this command does not read that channel. Naming any channel shows what the user means.
+    fn refuse_namesakes(&self, channels: &ChannelList, records: &[RepoDataRecord]) -> Result<()> {
+        let Some(installed) = self.installed else {
+            return Ok(());
+        };
+        if !self.request.channels.names.is_empty() || !self.inputs.channels.is_empty() {
+            return Ok(());
+        }
+        let names = self.engine.channel_names()?;
+        // A mirror of a channel has the same last folder.
+        let folder_of = |record| {
+            names
+                .name_for(record)
+                .trim_end_matches('/')
+                .rsplit('/')
+                .next()
+                .map(str::to_owned)
+                .unwrap_or_default()
+        };
+        for old in installed
+            .records
+            .iter()
+            .filter(|old| !channels.is_home_of(old) && old.url.scheme() != "unknown")
+        {
+            let is_tied = self
+                .inputs
+                .specs()
+                .any(|spec| spec.name == name_of(old) && spec.matcher.channel.is_some());
+            let is_public =
+                ["defaults", "main", "r", DEFAULT_CHANNEL].contains(&folder_of(old).as_str());
+            if let Some(new) = records.iter().find(|new| name_of(new) == name_of(old))
+                && folder_of(new) != folder_of(old)
+                && !is_tied
+                && !is_public
+            {
+                let (name, home, other) = (name_of(old), names.name_for(old), names.name_for(new));
+                let message = format!(
+                    "{name} came from {home}, and would be replaced by a package of that name from {other}"
+                );
+                return Err(Error::new(ErrorCode::Channel, message)
+                    .hint(format!("`-c {home}` reads its own channel"))
+                    .hint(format!("`-c {other}` takes the other one")));
+            }
+        }
+        Ok(())
     }
 
     /// Whether the command names wheels, and no conda package, in an environment that has Python.

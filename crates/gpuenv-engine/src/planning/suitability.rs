@@ -26,7 +26,7 @@ pub(super) fn judge(
     };
     match warning {
         Some(warning) if require_gpu => Err(Error::new(ErrorCode::Unsuitable, warning.message)
-            .hint("drop `--require-gpu` to install them all the same")),
+            .hint("list other builds, or drop `--require-gpu`")),
         None if require_gpu && target.gpu().is_none() => {
             Err(SolveError::needs_gpu("`--require-gpu` was given").into())
         }
@@ -52,7 +52,7 @@ fn for_another_platform(records: &[RepoDataRecord], platform: Subdir) -> Option<
         name_of(record),
         record.package_record.subdir
     );
-    Some(Warning::new(WarningCode::Unsuitable, message))
+    Some(Warning::new(WarningCode::Unsuitable, message).refusing(Some(name_of(record))))
 }
 
 fn unable_to_run(
@@ -75,7 +75,8 @@ fn unable_to_run(
     };
     let target = machine.name_devices(target);
     let message = format!("these packages do not suit the target ({target}): {package} {reason}");
-    Ok(Some(Warning::new(code, message)))
+    let refused = Some(package.as_str()).filter(|_| *kind != MisfitKind::NoGpu);
+    Ok(Some(Warning::new(code, message).refusing(refused)))
 }
 
 fn cpu_framework(records: &[RepoDataRecord], target: &Target) -> Option<Warning> {

@@ -7,7 +7,7 @@ use gpuenv_prefix::{Environment, ReadGuard};
 use gpuenv_solve::targeting::Flag;
 
 use crate::{
-    change::{Hold, change_held},
+    change::{Hold, change_held, heal},
     channels::ChannelOptions,
     engine::Engine,
     environments::InstalledState,
@@ -55,6 +55,8 @@ impl Diagnosis {
 pub fn doctor(engine: &Engine, request: &DoctorRequest) -> Result<Diagnosis> {
     let environment = &request.environment;
     let engine = &engine.for_environment(environment)?;
+    engine.environments().refuse_moved(environment)?;
+    heal(engine, environment)?;
     let read_guard = ReadGuard::acquire(environment, &engine.prefix_events())?;
     if environment.is_plain_python() {
         return examine(engine, request, &InstalledState::default());

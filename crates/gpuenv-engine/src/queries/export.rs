@@ -1,8 +1,7 @@
 //! An environment as a file that makes it again.
 
-use gpuenv_channel::redact;
 use gpuenv_gpu::{Target, facts::FACTS};
-use gpuenv_manifest::EnvironmentFile;
+use gpuenv_manifest::{Address, EnvironmentFile, secrets::with_references};
 use gpuenv_prefix::{Environment, activation::asks_for_nvcc};
 use gpuenv_pypi::InstalledWheels;
 use gpuenv_solve::{
@@ -54,8 +53,15 @@ pub fn export(
         prefix: Some(environment.prefix.display().to_string()),
         channels: channels(engine, &installed.records)?,
         specs: specs(engine, &installed, form),
-        variables,
-        pip: pip_sections(engine, environment, &installed.records, form)?,
+        variables: with_references(&variables),
+        pip: Vec::from_iter(
+            pip_lines(engine, environment, &installed.records, form)?.map(|lines| {
+                lines
+                    .iter()
+                    .map(|line| Address::public_line(line))
+                    .collect()
+            }),
+        ),
         ..EnvironmentFile::default()
     };
     if form == ExportForm::Portable {
@@ -165,40 +171,25 @@ fn marker(installed: &InstalledState) -> Option<String> {
     }
 }
 
-fn pip_sections(
+/// `None` if the file gets no pip section.
+fn pip_lines(
     engine: &Engine,
     environment: &Environment,
     records: &[RepoDataRecord],
     form: ExportForm,
-) -> Result<Vec<Vec<String>>> {
-    let mut wheels = environment.wheels(records)?;
-    wheels.retain(|wheel| wheel.owner.is_none());
-    if wheels.is_empty() {
-        return Ok(Vec::new());
-    }
+) -> Result<Option<Vec<String>>> {
     let installed = InstalledWheels::read(environment, records)?;
-    if form == ExportForm::FromHistory {
-        return Ok(vec![installed.requested_lines()]);
-    }
-    if form == ExportForm::Portable {
-        let lines = installed.portable_lines();
-        return Ok(vec![lines.iter().map(|line| redact(line)).collect()]);
-    }
-    if form == ExportForm::Explicit {
-        let noun = if wheels.len() == 1 {
-            "package"
-        } else {
-            "packages"
-        };
-        let message = format!("this form leaves out {} {noun} from pip", wheels.len());
-        engine.warn(Warning::new(WarningCode::PipLeftOut, message));
-        return Ok(Vec::new());
-    }
-    let mut lines = installed.option_lines();
-    lines.extend(
-        wheels
-            .iter()
-            .map(|wheel| redact(&environment.requirement(wheel))),
-    );
-    Ok(vec![lines])
+    let count = installed.names().count();
+    Ok(match form {
+        _ if count == 0 => None,
+        ExportForm::FromHistory => Some(installed.requested_lines()),
+        ExportForm::Portable => Some(installed.portable_lines()),
+        ExportForm::Exact | ExportForm::WithoutBuilds => Some(installed.exact_lines()),
+        ExportForm::Explicit => {
+            let noun = if count == 1 { "package" } else { "packages" };
+            let message = format!("this form leaves out {count} {noun} from pip");
+            engine.warn(Warning::new(WarningCode::PipLeftOut, message));
+            None
+        }
+    })
 }

@@ -23,6 +23,10 @@ pub(super) enum Concession {
     Patch,
     /// The version of a package that an export lists as another's dependency.
     Version,
+    /// The version of a package that cannot run on the target in that version.
+    Pin,
+    /// One of PyTorch's indexes, whose builds cannot run on the target.
+    Index,
 }
 
 impl Concession {
@@ -30,10 +34,10 @@ impl Concession {
     pub fn apply(self, spec: &Spec) -> Option<Spec> {
         let version = match self {
             Self::Channel => return spec.text.rsplit_once("::")?.1.parse().ok(),
-            Self::Package => return None,
+            Self::Package | Self::Index => return None,
             Self::Build => spec.matcher.version.as_ref().map(ToString::to_string),
             Self::Patch => minor_version(spec).map(|minor| format!("={minor}")),
-            Self::Version => None,
+            Self::Version | Self::Pin => None,
         };
         let constraint = match version.as_deref() {
             None | Some("*") => String::new(),
@@ -55,6 +59,10 @@ impl Concession {
             Self::Package => "these are of another system or channel, and are no longer asked for",
             Self::Patch => "these may take another patch version",
             Self::Version => "these are listed as dependencies, and may take any version",
+            Self::Pin => {
+                "these cannot run on the target as they are pinned, and may take any version"
+            }
+            Self::Index => "these indexes hold builds for another target, and are left out",
         }
     }
 }

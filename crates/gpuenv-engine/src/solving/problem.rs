@@ -188,6 +188,7 @@ impl SolveRequest<'_> {
             strict_priority,
             require_gpu: self.require_gpu,
             no_deps: self.no_deps,
+            adds_pip: settings.add_pip_as_python_dependency,
             rejections: Vec::new(),
             given_up: BTreeSet::new(),
         })

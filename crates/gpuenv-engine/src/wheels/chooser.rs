@@ -3,7 +3,9 @@
 use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::{pip::Section, requirements::Requirements};
 use gpuenv_prefix::Environment;
-use gpuenv_pypi::{BinaryNotes, ChoiceRequest, PypiError, Selection, Session};
+use gpuenv_pypi::{
+    BinaryNotes, ChoiceRequest, PypiError, Selection, Session, UvSetup, marker_values,
+};
 use gpuenv_solve::graph::name_of;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
@@ -57,7 +59,9 @@ impl Chooser<'_> {
         let prefix = self
             .environment
             .map(|(environment, _)| environment.prefix.as_path());
-        let network = engine.wheel_network(prefix, &request.requirements.options)?;
+        let network = engine
+            .wheel_network(prefix, &request.requirements.options)?
+            .for_system(&marker_values(records));
 
         let needs_environment = network.builds_without_isolation();
         let is_native = Some(request.platform) == Subdir::current();
@@ -67,6 +71,9 @@ impl Chooser<'_> {
 
         // pip's own constraints hold for this choice, but are not the environment's to remember.
         let mut requirements = request.requirements.clone();
+        requirements
+            .constraints
+            .extend_from_slice(network.constraints());
         for file in network.constraint_files() {
             let line = format!("-c {}", shlex::try_quote(file).unwrap_or_default());
             let section = Section {
@@ -82,6 +89,7 @@ impl Chooser<'_> {
         let report = |event: gpuenv_pypi::Event<'_>| engine.pass_on_pypi_event(event);
         let session = Session {
             network: &network,
+            setup: &UvSetup::new(&network),
             tools: &tools,
             notes: self.notes,
             report: &report,

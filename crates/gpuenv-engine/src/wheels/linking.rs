@@ -1,6 +1,6 @@
 //! Puts a plan's wheels into the form that a transaction takes.
 
-use gpuenv_channel::redact;
+use gpuenv_manifest::Address;
 use gpuenv_prefix::{CachedWheel, WheelToLink};
 use gpuenv_pypi::{PlannedWheel, Source, WheelPlan};
 
@@ -16,7 +16,7 @@ pub(crate) fn direct_urls(plan: &WheelPlan) -> Vec<Option<String>> {
         Source::Wheel {
             file,
             is_direct: true,
-        } => Some(redact(file.url.as_str())),
+        } => Some(Address::public(file.url.as_str())),
         _ => None,
     };
     linked(plan).map(direct_url).collect()

@@ -10,7 +10,7 @@ use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_index::name_of_spec;
 use gpuenv_manifest::requirements::PipOptions;
 use gpuenv_prefix::{
-    CachedWheel, Changes, Environment, Guard, Transaction, WheelChanges, WheelToLink,
+    CachedWheel, Changes, Environment, Guard, LinkMode, Transaction, WheelChanges, WheelToLink,
     activation::path_with,
     history,
     state::{Targets, WheelState},
@@ -114,7 +114,8 @@ Error::new(ErrorCode::Pip, message)
             self.folder_for("uv from a channel"),
             self.folder_for("uv from an index"),
         ];
-        folders.iter().find_map(|folder| {
+        let is_checked = |folder: &&PathBuf| has_survived(&Environment::at(folder));
+        folders.iter().filter(is_checked).find_map(|folder| {
             let programs =
                 env::join_paths(["bin", "Library/bin"].map(|inner| folder.join(inner))).ok();
             which::which_in(uv_name(), programs, ".")
@@ -235,7 +236,7 @@ Error::new(ErrorCode::Pip, message)
         let environment = Environment::at(prefix);
         let events = self.engine.prefix_events();
         let guard = Guard::acquire(&environment, &events)?;
-        if environment.exists() {
+        if is_whole(&environment, records) {
             return Ok(());
         }
         Restrictions::of(self.engine)?.check_packages(records)?;
@@ -246,14 +247,15 @@ Error::new(ErrorCode::Pip, message)
             installed: None,
             changes: &changes,
             packages: &get_or_download(self.engine, &cache, &changes.link, None)?,
-            head_start: None,
+            early_linker: None,
             request: &history::Request::default(),
             requested: &BTreeMap::new(),
             targets: &Targets::default(),
             variables: &BTreeMap::new(),
             exposed: &[],
             platform: native_platform()?,
-            always_copy: false,
+            // Nobody edits the tools.
+            link_mode: LinkMode::HardLink,
             events: &events,
         };
         let link: Vec<_> = wheels
@@ -271,6 +273,27 @@ Error::new(ErrorCode::Pip, message)
         };
         Ok(transaction.run_with_wheels(&wheel_changes, || Ok(()))?)
     }
+}
+
+/// A purge of old files, as on a cluster's scratch disk, may have taken the interpreter away.
+fn is_whole(environment: &Environment, records: &[RepoDataRecord]) -> bool {
+    environment.exists()
+        && python_info(records).is_none_or(|python| environment.prefix.join(python.path).exists())
+        && has_survived(environment)
+}
+
+/// Whether no power cut has damaged it.
+fn has_survived(environment: &Environment) -> bool {
+    let Some(writes) = environment.unchecked_writes() else {
+        return true;
+    };
+    let is_whole = environment
+        .damaged_by_power_cut(&writes)
+        .is_ok_and(|damaged| damaged.is_empty());
+    if is_whole {
+        writes.settle();
+    }
+    is_whole
 }
 
 /// There is another way to try, and the error after the last one names them all.

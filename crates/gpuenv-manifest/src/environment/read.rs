@@ -92,6 +92,12 @@ fn check_keys(text: &str) -> Result<Vec<String>, TextError> {
         if KNOWN_KEYS.contains(&key.as_str()) {
             continue;
         }
+        if key == "pip" {
+            return Err(TextError {
+                line: yaml::line_starting_with(text, key),
+                cause: "`pip:` belongs among the dependencies, as the item `- pip:`".into(),
+            });
+        }
         // To ignore a misspelt key would silently drop a part of the environment.
         if let Some(meant) = nearest(key, KNOWN_KEYS)
             && !is_given(meant)

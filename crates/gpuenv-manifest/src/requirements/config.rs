@@ -1,4 +1,4 @@
-//! Reads pip's own settings: the `pip.conf` files and the `PIP_*` variables.
+//! Reads pip's own settings, the `pip.conf` files and the `PIP_*` variables, on top of uv's.
 
 use std::{
     collections::BTreeMap,
@@ -12,9 +12,12 @@ use super::{
     flags::Flag,
     location,
     options::{ALL, PipOptions},
+    requirement::Requirement,
+    set::Requirements,
 };
 use crate::{
     error::{ManifestError, TextError},
+    pip::Section,
     text,
 };
 
@@ -22,7 +25,27 @@ use crate::{
 const DEFAULT_SECTION: &str = "DEFAULT";
 const NULL_DEVICE: &str = "/dev/null";
 
-type Variables = BTreeMap<String, String>;
+/// These change what pip installs or where to, and gpuenv has no way to obey them.
+const REFUSED: [&str; 16] = [
+    "abi",
+    "dry-run",
+    "editable",
+    "global-option",
+    "group",
+    "ignore-requires-python",
+    "implementation",
+    "only-deps",
+    "platform",
+    "prefix",
+    "python-version",
+    "requirement",
+    "requirements-from-script",
+    "root",
+    "target",
+    "user",
+];
+
+pub(super) type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -30,6 +53,7 @@ pub struct PipConfig {
     pub options: PipOptions,
     /// URLs and absolute paths.
     pub constraint_files: Vec<String>,
+    pub constraints: Vec<Requirement>,
     pub cert: Option<PathBuf>,
     pub client_cert: Option<PathBuf>,
     pub proxy: Option<String>,
@@ -59,8 +83,17 @@ impl PipConfig {
         let variables: Variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        let files = config_files(prefix, dirs::home_dir().as_deref(), &variables);
-        Self::from_sources(&files, &variables)
+        let home = dirs::home_dir();
+        let mut config = Self::from_sources(
+            &config_files(prefix, home.as_deref(), &variables),
+            &variables,
+        )?;
+        let mut of_uv = Self::of_uv(home.as_deref(), &variables)?;
+        of_uv.options.merge(config.options);
+        config.options = of_uv.options;
+        config.constraints = of_uv.constraints;
+        config.proxy = config.proxy.or(of_uv.proxy);
+        Ok(config)
     }
 
     fn from_sources(files: &[PathBuf], variables: &Variables) -> Result<Self, ManifestError> {
@@ -90,6 +123,14 @@ impl PipConfig {
         // `:all:` goes first in its scope, since it would wipe out its exceptions.
         settings.sort_by_key(|setting| (setting.scope, !setting.value.contains(ALL)));
 
+        // A stronger scope may switch off what gpuenv would refuse.
+        let strongest: BTreeMap<String, Scope> = settings
+            .iter()
+            .map(|setting| (setting.key.clone(), setting.scope))
+            .collect();
+        settings.retain(|setting| {
+            !REFUSED.contains(&setting.key.as_str()) || strongest[&setting.key] == setting.scope
+        });
         let mut config = Self::default();
         for setting in settings {
             config
@@ -125,6 +166,35 @@ impl PipConfig {
             "no-binary" => options.apply(Flag::NoBinary, &value.replace('\n', ",")),
             "only-binary" => options.apply(Flag::OnlyBinary, &value.replace('\n', ",")),
             "constraint" => self.constraint_files = urls_or_paths(value)?,
+            "build-constraint" => {
+                let lines = value
+                    .split_whitespace()
+                    .map(|file| Flag::BuildConstraint.line(file))
+                    .collect();
+                let read = Requirements::from_section(&Section {
+                    lines,
+                    folder: here.to_owned(),
+                });
+                options.uv_settings = read.map_err(|error| error.cause)?.options.uv_settings;
+            }
+            "require-hashes" => options.require_hashes = parse_switch(key, value)?,
+            "prefer-binary" => options.prefer_binary = parse_switch(key, value)?,
+            "all-releases" => options.apply(Flag::AllReleases, &value.replace('\n', ",")),
+            "only-final" => options.apply(Flag::OnlyFinal, &value.replace('\n', ",")),
+            "uploaded-prior-to" => options.apply(Flag::UploadedPriorTo, value),
+            "keyring-provider" => {
+                Flag::KeyringProvider.check(value)?;
+                options.apply(Flag::KeyringProvider, value);
+            }
+            "config-settings" => {
+                options.config_settings = value.split_whitespace().map(str::to_owned).collect()
+            }
+            _ if REFUSED.contains(&key) && parse_switch(key, value) != Ok(false) => {
+                let variable = key.to_uppercase().replace('-', "_");
+                return Err(format!(
+                    "gpuenv cannot obey pip's setting `{key}`; take it out, or set PIP_{variable}=0 for gpuenv"
+                ));
+            }
             "cert" => self.cert = Some(location::to_path(value, here)?),
             "client-cert" => self.client_cert = Some(location::to_path(value, here)?),
             "proxy" => self.proxy = Some(value.to_owned()),
@@ -205,7 +275,7 @@ fn urls_or_paths(value: &str) -> Result<Vec<String>, String> {
         .collect()
 }
 
-fn parse_switch(key: &str, value: &str) -> Result<bool, String> {
+pub(super) fn parse_switch(key: &str, value: &str) -> Result<bool, String> {
     match value.to_lowercase().as_str() {
         "y" | "yes" | "t" | "true" | "on" | "1" => Ok(true),
         "n" | "no" | "f" | "false" | "off" | "0" => Ok(false),

@@ -10,6 +10,7 @@ use super::{
     names::split_off_extras,
     pylock, pyproject,
     set::Requirements,
+    uv_project,
 };
 use crate::{
     error::{ManifestError, TextError},
@@ -62,6 +63,9 @@ impl RequirementsFile {
             Kind::Pyproject => {
                 let dependencies = pyproject::parse(&text, extras, &section.folder)?;
                 section.lines = dependencies.lines;
+                section
+                    .lines
+                    .extend(uv_project::lines_for(&text, &section.folder, extras)?);
                 requires_python = dependencies.requires_python;
             }
             Kind::Requirements if path.is_file() => {}

@@ -1,5 +1,6 @@
 //! Splits a line of a requirements file into its requirement and its options.
 
+use super::lines::{OWN_LINE_START, quoted};
 use crate::spelling::nearest;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,7 +15,20 @@ pub(super) enum Flag {
     OnlyBinary,
     Hash,
     ConfigSettings,
+    BuildConstraint,
+    IndexStrategy,
+    KeyringProvider,
+    UploadedPriorTo,
+    AllReleases,
+    OnlyFinal,
+    Constrain,
+    ProjectIndex,
+    IndexName,
+    UvSetting,
+    SetupOption,
     IgnoredWithValue,
+    RequireHashes,
+    PreferBinary,
     NoIndex,
     Pre,
     NoBuildIsolation,
@@ -42,15 +56,21 @@ const FILE_OPTIONS: &[(&str, Flag)] = &[
     ("--config-settings", Flag::ConfigSettings),
     ("--no-index", Flag::NoIndex),
     ("--pre", Flag::Pre),
-    ("--prefer-binary", Flag::Ignored),
-    ("--require-hashes", Flag::Ignored),
+    ("--prefer-binary", Flag::PreferBinary),
+    ("--require-hashes", Flag::RequireHashes),
+    ("--all-releases", Flag::AllReleases),
+    ("--only-final", Flag::OnlyFinal),
     ("--use-feature", Flag::IgnoredWithValue),
-    ("--global-option", Flag::IgnoredWithValue),
-    ("--install-option", Flag::IgnoredWithValue),
+    ("--global-option", Flag::SetupOption),
+    ("--install-option", Flag::SetupOption),
 ];
 
 /// The options that pip takes only on its command line, and that users write into files even so.
 const COMMAND_LINE_OPTIONS: &[(&str, Flag)] = &[
+    ("--build-constraint", Flag::BuildConstraint),
+    ("--index-strategy", Flag::IndexStrategy),
+    ("--keyring-provider", Flag::KeyringProvider),
+    ("--uploaded-prior-to", Flag::UploadedPriorTo),
     ("--no-build-isolation", Flag::NoBuildIsolation),
     ("--no-deps", Flag::NoDeps),
     ("--no-dependencies", Flag::NoDeps),
@@ -80,11 +100,73 @@ const COMMAND_LINE_OPTIONS: &[(&str, Flag)] = &[
     ("--src", Flag::IgnoredWithValue),
 ];
 
+/// What gpuenv writes for those of uv's settings that pip has no option for.
+const OWN_OPTIONS: &[(&str, Flag)] = &[
+    ("--limit", Flag::Constrain),
+    ("--project-index", Flag::ProjectIndex),
+    ("--named-index", Flag::IndexName),
+    ("--uv-setting", Flag::UvSetting),
+];
+
 impl Flag {
+    /// The long name.
+    pub fn name(self) -> &'static str {
+        let mut all = FILE_OPTIONS
+            .iter()
+            .chain(COMMAND_LINE_OPTIONS)
+            .chain(OWN_OPTIONS);
+        all.find(|(name, flag)| *flag == self && name.starts_with("--"))
+            .map_or("", |(name, _)| name)
+    }
+
+    /// A line that gives this option. One that some pip would refuse is a comment to pip.
+    pub fn line(self, value: &str) -> String {
+        let is_own = matches!(
+            self,
+            Self::AllReleases
+                | Self::OnlyFinal
+                | Self::IndexStrategy
+                | Self::KeyringProvider
+                | Self::UploadedPriorTo
+                | Self::ConfigSettings
+                | Self::Constrain
+                | Self::ProjectIndex
+                | Self::IndexName
+                | Self::UvSetting
+        );
+        let start = if is_own { OWN_LINE_START } else { "" };
+        match value {
+            "" => format!("{start}{}", self.name()),
+            _ => format!("{start}{} {}", self.name(), quoted(value)),
+        }
+    }
+
+    /// Refuses a value that gpuenv cannot obey.
+    pub fn check(self, value: &str) -> Result<(), String> {
+        let choices: &[&str] = match self {
+Self::SetupOption => return Err("pip has dropped `--global-option` and `--install-option`; write `--config-settings=--build-option=OPTION`".into()),
+Self::ConfigSettings if !value.contains('=') => return Err("`--config-settings` takes `KEY=VALUE`".into()),
+Self::IndexStrategy => &["first-index", "unsafe-first-match", "unsafe-best-match"],
+Self::KeyringProvider => &["auto", "disabled", "import", "subprocess"],
+_ => return Ok(()),
+};
+        if choices.contains(&value) {
+            return Ok(());
+        }
+        Err(format!(
+            "`{}` takes one of {}",
+            self.name(),
+            choices.join(", ")
+        ))
+    }
+
     /// As in pip, the start of a long option is enough if no other option starts so.
     fn named(name: &str) -> Result<Self, String> {
         let all = || FILE_OPTIONS.iter().chain(COMMAND_LINE_OPTIONS).copied();
-        if let Some((_, flag)) = all().find(|(known, _)| *known == name) {
+        if let Some((_, flag)) = all()
+            .chain(OWN_OPTIONS.iter().copied())
+            .find(|(known, _)| *known == name)
+        {
             return Ok(flag);
         }
         let longer: Vec<_> = all().filter(|(known, _)| known.starts_with(name)).collect();
@@ -103,7 +185,13 @@ impl Flag {
     fn takes_value(self) -> bool {
         !matches!(
             self,
-            Self::NoIndex | Self::Pre | Self::NoBuildIsolation | Self::NoDeps | Self::Ignored
+            Self::NoIndex
+                | Self::Pre
+                | Self::NoBuildIsolation
+                | Self::NoDeps
+                | Self::RequireHashes
+                | Self::PreferBinary
+                | Self::Ignored
         )
     }
 }
@@ -200,6 +288,7 @@ fn parse_options(text: &str) -> Result<Vec<(Flag, String)>, String> {
         if flag.takes_value() && value.is_empty() {
             return Err(format!("`{name}` needs a value"));
         }
+        flag.check(&value)?;
         options.push((flag, value));
     }
     // pip passes over a word after its options, and files that work with it must work here. In

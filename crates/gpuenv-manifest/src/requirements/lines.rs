@@ -5,6 +5,9 @@ use crate::{spec_list::without_comment, text::numbered_lines};
 /// An error shows no more of a line than this many characters.
 const MAX_SHOWN_LENGTH: usize = 200;
 
+/// Starts a line that only gpuenv understands. To pip it is a comment, so an export suits both.
+pub const OWN_LINE_START: &str = "# gpuenv: ";
+
 /// Each line that says something, joined with its continuations and without its comment.
 ///
 /// It has the number of its first part.
@@ -12,6 +15,7 @@ pub(super) fn logical_lines(text: &str) -> Vec<(usize, String)> {
     let mut joined: Vec<(usize, String)> = Vec::new();
     let mut is_continuation = false;
     for (number, line) in numbered_lines(text) {
+        let line = line.strip_prefix(OWN_LINE_START).unwrap_or(line);
         let is_comment = line.trim_start().starts_with('#');
         let line = if is_comment { "" } else { line.trim_end() };
         let part = line.trim_end_matches('\\');
@@ -31,7 +35,7 @@ pub(super) fn logical_lines(text: &str) -> Vec<(usize, String)> {
 /// An option's value, in quotes if it needs them.
 ///
 /// shlex would also quote `${VAR}` and most URLs, and would leave a ` #` to be cut as a comment.
-pub(super) fn quoted(value: &str) -> String {
+pub fn quoted(value: &str) -> String {
     let is_special = |character: char| character.is_whitespace() || "'\"\\".contains(character);
     if !value.is_empty() && !value.starts_with(['#', '-']) && !value.contains(is_special) {
         return value.to_owned();

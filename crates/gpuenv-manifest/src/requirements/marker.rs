@@ -1,6 +1,9 @@
-//! Checks environment markers, and decides those parts of them that only a `pylock.toml` has.
+//! Checks environment markers, and decides the parts of them whose variables are known.
 //!
 //! pep508_rs knows neither `extras` nor `dependency_groups`, and panics on some markers.
+
+use pep440_rs::{Version, VersionSpecifier};
+use rattler_conda_types::Subdir;
 
 use super::names::normal_name;
 
@@ -34,25 +37,99 @@ pub(super) enum Condition {
 }
 
 pub(super) fn check(marker: &str) -> Result<(), String> {
-    Parser::run(marker, None).map(drop)
+    Parser::run(marker, None, &MarkerValues::default()).map(drop)
 }
 
 /// What is left of a marker when these groups, in normal form, and no extras are chosen.
 pub(super) fn with_groups(marker: &str, groups: &[String]) -> Result<Condition, String> {
-    Parser::run(marker, Some(groups))
+    Parser::run(marker, Some(groups), &MarkerValues::default())
+}
+
+/// What is known of the system that markers are about.
+#[derive(Debug, Clone, Default)]
+pub struct MarkerValues {
+    pub platform: Option<Subdir>,
+    /// Such as `3.12.4`.
+    pub python: Option<String>,
+}
+
+impl MarkerValues {
+    /// Whether the marker is false here, whatever its other variables are.
+    pub fn rules_out(&self, marker: &str) -> bool {
+        Parser::run(marker, None, self) == Ok(Condition::Never)
+    }
+
+    /// The value of a quoted text or of a variable.
+    fn value_of(&self, token: &str) -> Option<String> {
+        if let Some(text) = unquoted(token) {
+            return Some(text.to_owned());
+        }
+        let by_system = |windows, macos, linux| {
+            let platform = self.platform?;
+            let known = [
+                (platform.is_windows(), windows),
+                (platform.is_osx(), macos),
+                (platform.is_linux(), linux),
+            ];
+            known
+                .into_iter()
+                .find_map(|(is_it, value)| is_it.then_some(value))
+        };
+        let value = match token.replace('.', "_").as_str() {
+            "sys_platform" => by_system("win32", "darwin", "linux")?,
+            "platform_system" => by_system("Windows", "Darwin", "Linux")?,
+            "os_name" => by_system("nt", "posix", "posix")?,
+            "platform_machine" => match self.platform? {
+                Subdir::Linux64 | Subdir::Osx64 => "x86_64",
+                Subdir::LinuxAarch64 => "aarch64",
+                Subdir::OsxArm64 => "arm64",
+                Subdir::Win64 => "AMD64",
+                _ => return None,
+            },
+            "python_full_version" => self.python.as_deref()?,
+            "python_version" => {
+                return Some(Vec::from_iter(self.python.as_ref()?.split('.').take(2)).join("."));
+            }
+            _ => return None,
+        };
+        Some(value.to_owned())
+    }
+
+    fn compare(&self, left: &str, operator: &str, right: &str) -> Option<bool> {
+        let (left, right) = (self.value_of(left)?, self.value_of(right)?);
+        if let (Ok(version), Ok(specifier)) = (
+            left.parse::<Version>(),
+            format!("{operator}{right}").parse::<VersionSpecifier>(),
+        ) {
+            return Some(specifier.contains(&version));
+        }
+        match operator {
+            "==" => Some(left == right),
+            "!=" => Some(left != right),
+            "in" => Some(right.contains(&left)),
+            "not in" => Some(!right.contains(&left)),
+            _ => None,
+        }
+    }
 }
 
 struct Parser<'a> {
     rest: &'a str,
     /// `None` outside a `pylock.toml`.
     groups: Option<&'a [String]>,
+    values: &'a MarkerValues,
 }
 
 impl<'a> Parser<'a> {
-    fn run(marker: &'a str, groups: Option<&'a [String]>) -> Result<Condition, String> {
+    fn run(
+        marker: &'a str,
+        groups: Option<&'a [String]>,
+        values: &'a MarkerValues,
+    ) -> Result<Condition, String> {
         let mut parser = Self {
             rest: marker,
             groups,
+            values,
         };
         let condition = parser.any_of(0)?;
         match parser.take() {
@@ -149,7 +226,11 @@ impl<'a> Parser<'a> {
             });
         }
         check_value(right)?;
-        Ok(Condition::When(format!("{left} {operator} {right}")))
+        Ok(match self.values.compare(left, operator, right) {
+            Some(true) => Condition::Always,
+            Some(false) => Condition::Never,
+            None => Condition::When(format!("{left} {operator} {right}")),
+        })
     }
 }
 
@@ -201,6 +282,24 @@ mod tests {
             decide("('a' in extras or os_name=='nt' or os_name=='é') and 'a' not in extras"),
             Condition::When("(os_name == 'nt' or os_name == 'é')".to_owned())
         );
+    }
+
+    #[test]
+    fn only_a_marker_that_is_surely_false_is_ruled_out() {
+        let here = MarkerValues {
+            platform: Some(Subdir::Linux64),
+            python: Some("3.12.4".into()),
+        };
+        for (marker, is_ruled_out) in [
+            ("sys_platform == 'win32'", true),
+            ("python_version < '3.9' and extra == 'a'", true),
+            ("platform_machine in 'arm64 aarch64'", true),
+            ("python_version >= '3.9'", false),
+            ("os_name == 'nt' or platform_release >= '5'", false),
+            ("not a marker", false),
+        ] {
+            assert_eq!(here.rules_out(marker), is_ruled_out, "{marker}");
+        }
     }
 
     #[test]

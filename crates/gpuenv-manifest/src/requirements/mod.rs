@@ -2,7 +2,7 @@
 //!
 //! [`Requirements::from_section`] turns a [`pip::Section`](crate::pip::Section), with all that it
 //! includes, into plain data that no longer depends on a folder. [`RequirementsFile::read`] makes
-//! such a section of a file, and [`PipConfig::load`] reads pip's own settings.
+//! such a section of a file, and [`PipConfig::load`] reads pip's and uv's own settings.
 
 mod config;
 mod file;
@@ -14,6 +14,7 @@ mod location;
 mod marker;
 mod names;
 mod options;
+mod project_index;
 mod pylock;
 mod pyproject;
 mod read;
@@ -22,9 +23,17 @@ mod set;
 #[cfg(test)]
 mod tests;
 mod toml_text;
+mod uv_config;
+mod uv_project;
+mod uv_settings;
 
 pub use config::PipConfig;
 pub use file::RequirementsFile;
-pub use options::PipOptions;
+pub use lines::OWN_LINE_START;
+pub use lines::quoted;
+pub use marker::MarkerValues;
+pub use options::{ALL, PipOptions};
+pub use project_index::{Ground, ProjectIndex};
 pub use requirement::Requirement;
 pub use set::{ListedFile, Requirements};
+pub use uv_settings::{add_setting, handed_on_settings, is_day};

@@ -1,16 +1,20 @@
 //! The options that apply to all requirements.
 
-use super::{flags::Flag, lines::quoted, names::normal_name};
+use super::{
+    flags::Flag,
+    names::normal_name,
+    project_index::{Ground, ProjectIndex},
+};
 
-pub(super) const ALL: &str = ":all:";
+pub const ALL: &str = ":all:";
 const NONE: &str = ":none:";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PipOptions {
     pub index_url: Option<String>,
     pub extra_index_urls: Vec<String>,
-    /// Extra indexes that were once somebody's `--index-url`. A project that one of them has is not
-    /// looked for elsewhere. pip cannot say that, so their lines are those of any extra index.
+    /// Extra indexes that were once somebody's `--index-url`, and are asked before the others. Their
+    /// lines are those of any extra index.
     pub first_indexes: Vec<String>,
     /// URLs and absolute paths.
     pub find_links: Vec<String>,
@@ -23,6 +27,22 @@ pub struct PipOptions {
     pub only_binary: Vec<String>,
     pub no_build_isolation: bool,
     pub no_deps: bool,
+    /// uv's name for the way in which several indexes are searched.
+    pub index_strategy: Option<String>,
+    pub project_indexes: Vec<ProjectIndex>,
+    /// `NAME=URL`. uv's variables give an index's credentials by its name.
+    pub index_names: Vec<String>,
+    pub keyring_provider: Option<String>,
+    pub require_hashes: bool,
+    pub prefer_binary: bool,
+    pub uploaded_prior_to: Option<String>,
+    /// The projects whose pre-releases count, and those whose never do, as for `no_binary`.
+    pub all_releases: Vec<String>,
+    pub only_final: Vec<String>,
+    /// `KEY=VALUE`, for each build that has none of its own.
+    pub config_settings: Vec<String>,
+    /// Lines of TOML that are handed on to uv, such as `override-dependencies = ["numpy<2"]`.
+    pub uv_settings: Vec<String>,
 }
 
 impl PipOptions {
@@ -33,8 +53,12 @@ impl PipOptions {
         for index in std::mem::take(&mut later.first_indexes) {
             push_new(&mut self.first_indexes, index);
         }
-        for (flag, _, value) in later.entries() {
-            self.apply(flag, value);
+        let tied = std::mem::take(&mut later.project_indexes);
+        self.project_indexes
+            .retain(|earlier| tied.iter().all(|tie| tie.project != earlier.project));
+        self.project_indexes.extend(tied);
+        for (flag, value) in later.entries() {
+            self.apply(flag, &value);
         }
     }
 
@@ -68,55 +92,64 @@ impl PipOptions {
     /// Option lines that [`Requirements::from_lines`](super::Requirements::from_lines) reads back
     /// to the same value.
     pub fn to_lines(&self) -> Vec<String> {
-        let to_line = |(_, name, value): (Flag, &str, &str)| match value {
-            "" => name.to_owned(),
-            _ => format!("{name} {}", quoted(value)),
-        };
-        self.entries().into_iter().map(to_line).collect()
+        self.entries()
+            .into_iter()
+            .map(|(flag, value)| flag.line(&value))
+            .collect()
     }
 
-    /// Each option that is set, with its name and its value. That of a switch is empty.
-    fn entries(&self) -> Vec<(Flag, &str, &str)> {
-        let lists: [(Flag, &str, &[String]); 7] = [
-            (Flag::IndexUrl, "--index-url", self.index_url.as_slice()),
-            (
-                Flag::ExtraIndexUrl,
-                "--extra-index-url",
-                &self.first_indexes,
-            ),
-            (
-                Flag::ExtraIndexUrl,
-                "--extra-index-url",
-                &self.extra_index_urls,
-            ),
-            (Flag::FindLinks, "--find-links", &self.find_links),
-            (Flag::TrustedHost, "--trusted-host", &self.trusted_hosts),
-            (Flag::NoBinary, "--no-binary", &self.no_binary),
-            (Flag::OnlyBinary, "--only-binary", &self.only_binary),
+    /// The lines of only those options that uv reads from a requirements file, other than indexes.
+    pub fn format_lines(&self) -> Vec<String> {
+        Self {
+            no_binary: self.no_binary.clone(),
+            only_binary: self.only_binary.clone(),
+            ..Self::default()
+        }
+        .to_lines()
+    }
+
+    /// Each option that is set, with its value. That of a switch is empty.
+    fn entries(&self) -> Vec<(Flag, String)> {
+        let stated = self
+            .project_indexes
+            .iter()
+            .filter(|tie| tie.ground == Ground::Stated);
+        let project_indexes: Vec<_> = stated.map(ToString::to_string).collect();
+        let lists: [(Flag, &[String]); 16] = [
+            (Flag::IndexUrl, self.index_url.as_slice()),
+            (Flag::ExtraIndexUrl, &self.first_indexes),
+            (Flag::ExtraIndexUrl, &self.extra_index_urls),
+            (Flag::FindLinks, &self.find_links),
+            (Flag::TrustedHost, &self.trusted_hosts),
+            (Flag::NoBinary, &self.no_binary),
+            (Flag::OnlyBinary, &self.only_binary),
+            (Flag::IndexStrategy, self.index_strategy.as_slice()),
+            (Flag::ProjectIndex, &project_indexes),
+            (Flag::IndexName, &self.index_names),
+            (Flag::KeyringProvider, self.keyring_provider.as_slice()),
+            (Flag::UploadedPriorTo, self.uploaded_prior_to.as_slice()),
+            (Flag::AllReleases, &self.all_releases),
+            (Flag::OnlyFinal, &self.only_final),
+            (Flag::ConfigSettings, &self.config_settings),
+            (Flag::UvSetting, &self.uv_settings),
         ];
         let switches = [
-            (Flag::NoIndex, "--no-index", self.no_index),
-            (Flag::Pre, "--pre", self.pre),
-            (
-                Flag::NoBuildIsolation,
-                "--no-build-isolation",
-                self.no_build_isolation,
-            ),
-            (Flag::NoDeps, "--no-deps", self.no_deps),
+            (Flag::NoIndex, self.no_index),
+            (Flag::Pre, self.pre),
+            (Flag::NoBuildIsolation, self.no_build_isolation),
+            (Flag::NoDeps, self.no_deps),
+            (Flag::RequireHashes, self.require_hashes),
+            (Flag::PreferBinary, self.prefer_binary),
         ];
         let mut entries = Vec::new();
-        for (flag, name, values) in lists {
-            for value in values {
-                entries.push((flag, name, value.as_str()));
-            }
+        for (flag, values) in lists {
+            entries.extend(values.iter().map(|value| (flag, value.clone())));
         }
-        for (flag, name, is_on) in switches {
-            if is_on {
-                entries.push((flag, name, ""));
-            }
+        for (flag, is_on) in switches {
+            entries.extend(is_on.then(|| (flag, String::new())));
         }
         // `:all:` goes first, since it would wipe out its exceptions.
-        entries.sort_by_key(|(_, _, value)| *value != ALL);
+        entries.sort_by_key(|(_, value)| value != ALL);
         entries
     }
 
@@ -133,10 +166,25 @@ impl PipOptions {
             Flag::Pre => self.pre = true,
             Flag::NoBuildIsolation => self.no_build_isolation = true,
             Flag::NoDeps => self.no_deps = true,
+            Flag::IndexStrategy => self.index_strategy = Some(value.to_owned()),
+            Flag::ProjectIndex => ProjectIndex::parse(value)
+                .into_iter()
+                .for_each(|tie| push_new(&mut self.project_indexes, tie)),
+            Flag::IndexName => push_new(&mut self.index_names, value.to_owned()),
+            Flag::KeyringProvider => self.keyring_provider = Some(value.to_owned()),
+            Flag::RequireHashes => self.require_hashes = true,
+            Flag::PreferBinary => self.prefer_binary = true,
+            Flag::UploadedPriorTo => self.uploaded_prior_to = Some(value.to_owned()),
+            Flag::AllReleases => choose_format(value, &mut self.all_releases, &mut self.only_final),
+            Flag::OnlyFinal => choose_format(value, &mut self.only_final, &mut self.all_releases),
+            Flag::ConfigSettings => push_new(&mut self.config_settings, value.to_owned()),
+            Flag::UvSetting => push_new(&mut self.uv_settings, value.to_owned()),
             Flag::Requirement
             | Flag::Constraint
+            | Flag::BuildConstraint
+            | Flag::Constrain
             | Flag::Hash
-            | Flag::ConfigSettings
+            | Flag::SetupOption
             | Flag::IgnoredWithValue
             | Flag::Ignored => {}
         }

@@ -14,6 +14,8 @@ use super::{
     pylock,
     requirement::Requirement,
     set::{MAX_REQUIREMENTS, Requirements},
+    uv_project,
+    uv_settings::handed_on_line,
 };
 use crate::{
     error::{ManifestError, TextError},
@@ -40,6 +42,8 @@ impl Requirements {
             found: Self::default(),
             open_files: Vec::new(),
             finished_files: HashSet::new(),
+            projects: Vec::new(),
+            finished_projects: HashSet::new(),
         };
         let source = Source {
             path: &section.folder,
@@ -48,6 +52,15 @@ impl Requirements {
             role: Role::Requirements,
         };
         reader.read_lines(&section.lines.join("\n"), &source)?;
+        while let Some((folder, extras)) = reader.projects.pop() {
+            let lines = uv_project::lines_for_folder(&folder, &extras)?;
+            let source = Source {
+                path: &folder.join("pyproject.toml"),
+                folder: &folder,
+                ..source
+            };
+            reader.read_lines(&lines.join("\n"), &source)?;
+        }
         Ok(reader.found)
     }
 
@@ -76,6 +89,11 @@ impl Requirements {
         let name = match flag {
             Flag::Requirement => "-r",
             Flag::Constraint => "-c",
+            Flag::Constrain => {
+                self.constraints
+                    .extend(Requirement::parse(value, Path::new("/")).ok());
+                return;
+            }
             _ => {
                 self.options.apply(flag, value);
                 return;
@@ -116,6 +134,7 @@ fn shared_options<'a>(line: &'a Line<'_>) -> Vec<(Flag, &'a str)> {
 enum Role {
     Requirements,
     Constraints,
+    BuildConstraints,
 }
 
 /// Where lines come from.
@@ -135,6 +154,9 @@ struct Reader<'a> {
     open_files: Vec<PathBuf>,
     /// A file that is included twice is read once.
     finished_files: HashSet<(PathBuf, Role)>,
+    /// The local projects that are asked for, with their extras, whose settings are still to be read.
+    projects: Vec<(PathBuf, Vec<String>)>,
+    finished_projects: HashSet<(PathBuf, Vec<String>)>,
 }
 
 impl Reader<'_> {
@@ -183,6 +205,12 @@ impl Reader<'_> {
                 Flag::Constraint if !is_remote_include(value) => {
                     includes.push((included_path(value, source)?, Role::Constraints));
                 }
+                Flag::BuildConstraint => {
+                    includes.push((included_path(value, source)?, Role::BuildConstraints))
+                }
+                Flag::Constrain => {
+                    self.add(Requirement::parse(value, source.folder)?, Role::Constraints)?
+                }
                 Flag::FindLinks => {
                     let links = self.find_links(value, source)?;
                     self.found.take_option(flag, &links);
@@ -197,13 +225,35 @@ impl Reader<'_> {
         Ok(includes)
     }
 
-    fn add(&mut self, requirement: Requirement, role: Role) -> Result<(), String> {
+    fn add(&mut self, mut requirement: Requirement, role: Role) -> Result<(), String> {
         if self.found.requirements.len() + self.found.constraints.len() >= MAX_REQUIREMENTS {
             return Err(format!("there are over {MAX_REQUIREMENTS} requirements"));
         }
         if role == Role::Constraints {
             self.found.constraints.push(requirement);
             return Ok(());
+        }
+        if role == Role::BuildConstraints {
+            let limit = handed_on_line(
+                "build-constraint-dependencies",
+                vec![requirement.line].into(),
+            );
+            self.found
+                .options
+                .merge(Requirements::from_lines(&[limit]).options);
+            return Ok(());
+        }
+        if let Some(path) = requirement
+            .location
+            .as_deref()
+            .and_then(location::path_on_disk)
+        {
+            let project = (path, requirement.extras.clone());
+            if !project.0.exists() && is_conda_build_folder(&project.0) {
+                requirement = requirement.with_specifiers("").unwrap_or(requirement);
+            } else if project.0.is_dir() && self.finished_projects.insert(project.clone()) {
+                self.projects.push(project);
+            }
         }
         // With a marker, the path may be meant for another machine.
         if let Some(url) = &requirement.location
@@ -280,6 +330,22 @@ fn included_path(value: &str, source: &Source<'_>) -> Result<PathBuf, String> {
         return location::to_path(&expanded, source.folder);
     }
     absolute_path(&source.folder.join(expanded)).map_err(|error| error.to_string())
+}
+
+/// Under conda, `pip freeze` writes a package as `name @ file:///…/name_1700000000000/work`, which is
+/// where the channel once built it. The number is the time of that build.
+fn is_conda_build_folder(path: &Path) -> bool {
+    let ends_in_time = |name: &str| {
+        name.rsplit_once('_').is_some_and(|(_, time)| {
+            time.len() >= 10 && time.bytes().all(|byte| byte.is_ascii_digit())
+        })
+    };
+    let mut work_folders = path.ancestors().filter(|folder| folder.ends_with("work"));
+    work_folders.any(|work| {
+        work.parent()
+            .and_then(Path::to_str)
+            .is_some_and(ends_in_time)
+    })
 }
 
 fn check_exists(url_or_path: &str) -> Result<(), String> {

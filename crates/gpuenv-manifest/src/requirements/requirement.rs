@@ -56,6 +56,19 @@ impl Requirement {
             .map_err(explain)
     }
 
+    /// The same project, extras and marker, from an index and in these versions. It needs a name.
+    pub fn with_specifiers(&self, specifiers: &str) -> Option<Self> {
+        let mut line = self.name.clone()?;
+        if !self.extras.is_empty() {
+            line += &format!("[{}]", self.extras.join(","));
+        }
+        let mut other = Self::parse_versioned(&(line + specifiers)).ok()?;
+        if let Some(marker) = &self.marker {
+            other.add_marker(marker);
+        }
+        Some(other)
+    }
+
     pub(super) fn from_line(line: &Line<'_>, folder: &Path) -> Result<Self, String> {
         let text = line.requirement.ok_or("this is not a requirement")?;
         let (text, marker) = split_off_marker(text);
@@ -77,12 +90,14 @@ impl Requirement {
         for (flag, value) in &line.options {
             match flag {
                 Flag::Hash => requirement.add_hash(value)?,
-                Flag::ConfigSettings if !value.contains('=') => {
-                    return Err("`--config-settings` takes `KEY=VALUE`".to_owned());
-                }
+
                 Flag::ConfigSettings => requirement.config_settings.push(value.clone()),
                 _ => {}
             }
+        }
+        if requirement.hashes.is_empty() && line.options.iter().any(|(flag, _)| *flag == Flag::Hash)
+        {
+            return Err("gpuenv checks SHA-256 alone; add `--hash=sha256:DIGEST`".to_owned());
         }
         Ok(requirement)
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
+    conda_keys,
     load::{Settings, deserialize, select_from},
     merge::Merged,
     search_path,
@@ -27,16 +28,25 @@ const BUILD_FOLDER: &str = "conda-bld";
 pub struct Configuration {
     #[serde(flatten)]
     settings: Settings,
+    pub add_pip_as_python_dependency: bool,
     pub allowlist_channels: Vec<String>,
     pub bld_path: Option<String>,
     pub changeps1: bool,
+    pub client_ssl_cert: Option<String>,
+    pub client_ssl_cert_key: Option<String>,
+    pub create_default_packages: Vec<String>,
     pub croot: Option<String>,
     pub denylist_channels: Vec<String>,
     pub disallowed_packages: Vec<String>,
+    pub download_only: bool,
+    pub dry_run: bool,
     pub exclude_newer: Option<String>,
+    pub ignore_pinned: bool,
     pub override_channels_enabled: bool,
+    pub register_envs: bool,
     pub repodata_use_shards: bool,
     pub require_gpu: bool,
+    pub subdir: Option<String>,
     /// What the sources say, of settings that only conda reads too.
     #[serde(skip)]
     stated: Map<String, Value>,
@@ -46,13 +56,25 @@ pub struct Configuration {
     files: Vec<PathBuf>,
     #[serde(skip)]
     root: PathBuf,
+    #[serde(skip)]
+    with_mambas: bool,
 }
 
 impl Default for Configuration {
     fn default() -> Self {
         Self {
             settings: Settings::default(),
+            add_pip_as_python_dependency: true,
             allowlist_channels: Vec::new(),
+            client_ssl_cert: None,
+            client_ssl_cert_key: None,
+            create_default_packages: Vec::new(),
+            download_only: false,
+            dry_run: false,
+            ignore_pinned: false,
+            register_envs: true,
+            subdir: None,
+            with_mambas: false,
             bld_path: None,
             changeps1: true,
             croot: None,
@@ -72,22 +94,31 @@ impl Default for Configuration {
 
 impl Configuration {
     /// `root` is gpuenv's own folder, which may hold a `.condarc` as conda's does.
-    pub fn load(root: &Path) -> Result<Self, ManifestError> {
-        Self::from_files(root, search_path::existing_files(root, None))
+    /// `with_mambas` adds mamba's own files and variables.
+    pub fn load(root: &Path, with_mambas: bool) -> Result<Self, ManifestError> {
+        Self::from_files(
+            root,
+            search_path::existing_files(root, None, with_mambas),
+            with_mambas,
+        )
     }
 
     /// The settings for work on the environment at `prefix`, whose own files take the place of the
     /// active environment's. `None` means that they are the same as these.
     pub fn for_environment(&self, prefix: &Path) -> Result<Option<Self>, ManifestError> {
-        let files = search_path::existing_files(&self.root, Some(prefix));
+        let files = search_path::existing_files(&self.root, Some(prefix), self.with_mambas);
         if files == self.files {
             return Ok(None);
         }
-        Self::from_files(&self.root, files).map(Some)
+        Self::from_files(&self.root, files, self.with_mambas).map(Some)
     }
 
-    fn from_files(root: &Path, files: Vec<PathBuf>) -> Result<Self, ManifestError> {
-        let merged = Merged::read(&files)?;
+    fn from_files(
+        root: &Path,
+        files: Vec<PathBuf>,
+        with_mambas: bool,
+    ) -> Result<Self, ManifestError> {
+        let merged = Merged::read(&files, with_mambas)?;
         let mut configuration: Self = deserialize(&merged.values)?;
         configuration.settings.sources = merged.sources;
         Ok(Self {
@@ -95,6 +126,7 @@ impl Configuration {
             final_in: merged.final_in,
             files,
             root: root.to_owned(),
+            with_mambas,
             ..configuration
         })
     }
@@ -102,6 +134,21 @@ impl Configuration {
     /// The file that marks this setting with `#!final`, so that no flag may change it.
     pub fn final_in(&self, name: &str) -> Option<&str> {
         self.final_in.get(name).map(String::as_str)
+    }
+
+    /// The first setting in force that would have conda install something else, and that gpuenv
+    /// cannot obey.
+    pub fn unsupported(&self) -> Option<&'static str> {
+        conda_keys::UNSUPPORTED.iter().find_map(|(name, harmless)| {
+            let text = match self.stated.get(*name)? {
+                Value::Null => return None,
+                Value::Array(items) if items.is_empty() => return None,
+                Value::Object(entries) if entries.is_empty() => return None,
+                Value::String(text) => text.to_lowercase(),
+                other => other.to_string(),
+            };
+            (!text.is_empty() && !harmless.contains(&text.as_str())).then_some(*name)
+        })
     }
 
     /// The folders of conda-build that exist, for which the channel `local` stands.

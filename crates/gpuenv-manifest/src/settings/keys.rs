@@ -31,6 +31,11 @@ pub(super) const PATH_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };
 
 pub(super) const KEYS: &[Key] = &[
     Key::new(
+        "add_pip_as_python_dependency",
+        Shape::Switch,
+        "An environment with Python gets pip too.",
+    ),
+    Key::new(
         "allowlist_channels",
         Shape::List(','),
         "If this lists any channel, no other is contacted. See [restrictions](#restrictions).",
@@ -79,6 +84,23 @@ pub(super) const KEYS: &[Key] = &[
          `config append` keep that default in the list.",
     ),
     Key::new(
+        "client_ssl_cert",
+        Shape::Text,
+        "This PEM file holds the certificate that gpuenv shows to servers, and its key unless \
+         `client_ssl_cert_key` is set.",
+    ),
+    Key::new(
+        "client_ssl_cert_key",
+        Shape::Text,
+        "This PEM file holds the key of `client_ssl_cert`.",
+    ),
+    Key::new(
+        "create_default_packages",
+        Shape::List(','),
+        "`create` adds these specs, unless it is given a lock, package files or \
+         `--no-default-packages`.",
+    ),
+    Key::new(
         "croot",
         Shape::Text,
         "This folder of conda-build's is part of the channel `local`.",
@@ -110,6 +132,16 @@ pub(super) const KEYS: &[Key] = &[
          [restrictions](#restrictions).",
     ),
     Key::new(
+        "download_only",
+        Shape::Switch,
+        "Changes stop once the cache is filled, as with `--download-only`.",
+    ),
+    Key::new(
+        "dry_run",
+        Shape::Switch,
+        "Changes to environments are only shown, as with `--dry-run`.",
+    ),
+    Key::new(
         "envs_dirs",
         Shape::List(PATH_SEPARATOR),
         "Named environments are looked for in these folders before the root's `envs`. A new one \
@@ -126,6 +158,18 @@ pub(super) const KEYS: &[Key] = &[
         Shape::Text,
         "Builds are chosen for this [target](../concepts/targets.md), and the driver is not \
          asked.",
+    ),
+    Key::new(
+        "ignore_pinned",
+        Shape::Switch,
+        "Pins do not count, as with `--no-pin`.",
+    ),
+    Key::new(
+        "link_mode",
+        Shape::Text,
+        "`auto` gives each environment its own copy of the files that people edit, and shares the \
+         rest. `hardlink` shares all, which takes the fewest inodes. `copy` shares none. See \
+         [linking](../concepts/cache.md#linking).",
     ),
     Key::new(
         "local_repodata_ttl",
@@ -154,6 +198,12 @@ pub(super) const KEYS: &[Key] = &[
         "These specs limit every solve, as `conda-meta/pinned` does for one environment.",
     ),
     Key::new(
+        "pkgs_dirs",
+        Shape::List(','),
+        "The cache is `gpuenv-cache` in the first of these folders that is writable, unless there \
+         is a cache already or `cache_dir` is set.",
+    ),
+    Key::new(
         "probe_timeout",
         Shape::Seconds,
         "gpuenv waits this long for the driver to answer.",
@@ -169,6 +219,11 @@ pub(super) const KEYS: &[Key] = &[
         Shape::Text,
         "[PyTorch's wheel indexes](../concepts/choosing-wheels.md#pytorchs-indexes), such as \
          `cpu` and `cu126`, are looked for under this URL instead of PyTorch's own.",
+    ),
+    Key::new(
+        "register_envs",
+        Shape::Switch,
+        "Environments are noted in `~/.conda/environments.txt`, where conda and editors find them.",
     ),
     Key::new(
         "remote_read_timeout_secs",
@@ -196,13 +251,19 @@ pub(super) const KEYS: &[Key] = &[
         "ssl_verify",
         Shape::Text,
         "Certificates are checked unless this is `false`. It may also name a PEM file or a \
-         folder to trust beside the system's roots. It reaches uv and pip too, but for pip \
-         `false` covers only the hosts that the pip section or pip's variables name.",
+         folder to trust beside the system's roots. It reaches uv too.",
+    ),
+    Key::new(
+        "subdir",
+        Shape::Text,
+        "A change for another platform than this one is refused, unless `--platform` names it.",
     ),
 ];
 
 /// The other names that conda gives some settings, each with the setting's proper name.
-const ALIASES: [(&str, &str); 7] = [
+const ALIASES: [(&str, &str); 9] = [
+    ("client_cert", "client_ssl_cert"),
+    ("client_cert_key", "client_ssl_cert_key"),
     ("yes", "always_yes"),
     ("copy", "always_copy"),
     ("channel", "channels"),
@@ -271,7 +332,8 @@ fn every_key() -> impl Iterator<Item = Key> {
         .chain(of_shape(conda_keys::TABLES, Shape::Table))
 }
 
-/// Every name of every setting that gpuenv reads. Aliases come first, so that a proper name
+/// Every name of every setting that gpuenv reads or refuses.
+/// Aliases come first, so that a proper name
 /// overrides its alias.
 pub(super) fn all_names() -> Vec<(&'static str, Key)> {
     let mut names = Vec::new();
@@ -281,5 +343,13 @@ pub(super) fn all_names() -> Vec<(&'static str, Key)> {
         }
     }
     names.extend(KEYS.iter().map(|key| (key.name, *key)));
+    let refused = conda_keys::UNSUPPORTED
+        .iter()
+        .filter_map(|(name, _)| Key::find(name));
+    names.extend(
+        refused
+            .filter(|key| key.shape != Shape::Table)
+            .map(|key| (key.name, key)),
+    );
     names
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{channel_priority::ChannelPriority, keys::Key, merge::Merged, search_path};
+use super::{channel_priority::ChannelPriority, keys::Key, link_mode::LinkSetting};
 use crate::{
     error::{ManifestError, TextError},
     yaml,
@@ -28,10 +28,12 @@ pub struct Settings {
     pub default_channels: Vec<String>,
     pub envs_dirs: Vec<String>,
     pub gpu: Option<String>,
+    pub link_mode: LinkSetting,
     pub local_repodata_ttl: Option<f64>,
     pub mirrored_channels: BTreeMap<String, Vec<String>>,
     pub offline: bool,
     pub pinned_packages: Vec<String>,
+    pub pkgs_dirs: Vec<String>,
     pub probe_timeout: Option<f64>,
     pub proxy_servers: BTreeMap<String, String>,
     pub pytorch_wheel_url: Option<String>,
@@ -45,14 +47,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `root` is gpuenv's own folder, which may hold a `.condarc` as conda's does.
-    pub fn load(root: &Path) -> Result<Self, ManifestError> {
-        let merged = Merged::read(&search_path::existing_files(root, None))?;
-        let mut settings: Self = deserialize(&merged.values)?;
-        settings.sources = merged.sources;
-        Ok(settings)
-    }
-
     /// The named settings, or all of them if none is named.
     pub fn select(&self, keys: &[String]) -> Result<Value, String> {
         select_from(serde_json::to_value(self).unwrap_or_default(), keys)

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// What the names of the variables start with, weakest first.
-const VARIABLE_PREFIXES: [&str; 2] = ["CONDA", "GPUENV"];
+const VARIABLE_PREFIXES: [&str; 3] = ["CONDA", "MAMBA", "GPUENV"];
 
 /// The settings so far. Each source that is added is stronger than those before it.
 #[derive(Default)]
@@ -43,12 +43,15 @@ struct FixedParts {
 
 impl Merged {
     /// Reads the files, weakest first, and then the variables.
-    pub fn read(files: &[PathBuf]) -> Result<Self, ManifestError> {
+    pub fn read(files: &[PathBuf], with_mambas: bool) -> Result<Self, ManifestError> {
         let mut merged = Self::default();
         for path in files {
             merged.add_file(path)?;
         }
-        for prefix in VARIABLE_PREFIXES {
+        for prefix in VARIABLE_PREFIXES
+            .into_iter()
+            .filter(|prefix| with_mambas || *prefix != "MAMBA")
+        {
             for (name, key) in keys::all_names() {
                 merged.add_variable(format!("{prefix}_{}", name.to_uppercase()), key)?;
             }

@@ -12,6 +12,7 @@ pub(crate) mod edit;
 mod flags;
 mod keys;
 mod lines;
+pub(crate) mod link_mode;
 pub(crate) mod load;
 mod merge;
 mod normalize;

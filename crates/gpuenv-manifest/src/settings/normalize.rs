@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::{
     channel_priority::ChannelPriority,
     keys::{Key, Shape},
+    link_mode::LinkSetting,
 };
 use crate::variables::expand_variables;
 
@@ -14,7 +15,8 @@ const MAX_SECONDS: f64 = 1e9;
 /// Returns the value in its setting's shape, or says what the setting must be.
 pub(super) fn normalize(key: Key, value: &Value) -> Result<Value, String> {
     let normalized = match key.name {
-        "channel_priority" => as_channel_priority(value),
+        "channel_priority" => as_one_of::<ChannelPriority>(value),
+        "link_mode" => as_one_of::<LinkSetting>(value),
         "ssl_verify" => as_switch_or_path(value),
         _ => as_shape(key.shape, value),
     };
@@ -24,6 +26,7 @@ pub(super) fn normalize(key: Key, value: &Value) -> Result<Value, String> {
 fn expectation(key: Key) -> &'static str {
     match key.shape {
         Shape::Text if key.name == "channel_priority" => "strict, flexible or disabled",
+        Shape::Text if key.name == "link_mode" => "auto, hardlink or copy",
         Shape::Text | Shape::Scalar => "one value",
         Shape::Switch => "true or false",
         Shape::Seconds => "a number of seconds",
@@ -44,9 +47,9 @@ fn as_shape(shape: Shape, value: &Value) -> Option<Value> {
     }
 }
 
-fn as_channel_priority(value: &Value) -> Option<Value> {
+fn as_one_of<T: for<'de> Deserialize<'de>>(value: &Value) -> Option<Value> {
     let word = Value::from(scalar_text(value)?.to_lowercase());
-    ChannelPriority::deserialize(&word).ok()?;
+    T::deserialize(&word).ok()?;
     Some(word)
 }
 

@@ -19,7 +19,11 @@ pub fn user_condarc() -> Option<PathBuf> {
 /// The files that exist on conda's search path, weakest first. `root` is gpuenv's own folder.
 ///
 /// `target` is the environment that a command works on, if it has one.
-pub(super) fn existing_files(root: &Path, target: Option<&Path>) -> Vec<PathBuf> {
+pub(super) fn existing_files(
+    root: &Path,
+    target: Option<&Path>,
+    with_mambas: bool,
+) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for folder in SYSTEM_FOLDERS {
         files.extend(candidates_in(Path::new(folder)));
@@ -37,6 +41,14 @@ pub(super) fn existing_files(root: &Path, target: Option<&Path>) -> Vec<PathBuf>
     if let Some(file) = in_home(".condarc") {
         files.push(file);
     }
+    if with_mambas {
+        files.push(root.join(".mambarc"));
+        files.extend(
+            [".config/mamba/.mambarc", ".mamba/.mambarc", ".mambarc"]
+                .into_iter()
+                .filter_map(in_home),
+        );
+    }
     if let Some(active) = path_from_variable("CONDA_PREFIX")
         && target.is_none_or(|target| target != active && is_a_base(&active, root))
     {
@@ -48,6 +60,7 @@ pub(super) fn existing_files(root: &Path, target: Option<&Path>) -> Vec<PathBuf>
     if let Some(file) = path_from_variable("CONDARC") {
         files.push(file);
     }
+    files.extend(path_from_variable("MAMBARC").filter(|_| with_mambas));
     files.retain(|file| file.is_file());
     files
 }

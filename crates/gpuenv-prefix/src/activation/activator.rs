@@ -9,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gpuenv_manifest::{expand_with, secrets::is_secret};
+
 use super::{
     etc_conda, nvcc,
     search_path::{binary_folders, possible_binary_folders},
@@ -133,6 +135,8 @@ impl<'a> Activator<'a> {
         self.mark_active(prefix, level);
 
         let mut variables = variables_of(prefix)?;
+        self.expand(&mut variables);
+        self.hide_user_site(prefix, &mut variables);
         nvcc::add_variables(prefix, &mut variables, &self.variables);
         let names: Vec<_> = variables.keys().map(String::as_str).collect();
         let names_and_prefix = format!("{}:{}", names.join(" "), prefix.display());
@@ -150,6 +154,48 @@ impl<'a> Activator<'a> {
             self.steps.push(Step::Source(script));
         }
         Ok(())
+    }
+
+    /// Replaces `$NAME` in each value, as in `$CONDA_PREFIX/lib:$LD_LIBRARY_PATH`. A variable's own
+    /// name stands for what it was before, and any other for the environment's value or the shell's.
+    fn expand(&self, variables: &mut BTreeMap<String, String>) {
+        let written = variables.clone();
+        let from_shell = |name: &str| self.variables.get(name).cloned();
+        variables.retain(|name, value| {
+            // A password may hold `$` too.
+            if !value.contains('$') || is_secret(name, value) {
+                return true;
+            }
+            let expanded = expand_with(value, |other| match written.get(other) {
+                _ if other == name => Some(from_shell(name).unwrap_or_default()),
+                Some(own) => Some(expand_with(own, from_shell)),
+                None => from_shell(other),
+            });
+            // An empty entry in a list of folders would stand for the working folder.
+            let start = if value.starts_with('$') {
+                expanded.trim_start_matches(':')
+            } else {
+                &expanded
+            };
+            *value = if value.ends_with(':') {
+                start
+            } else {
+                start.trim_end_matches(':')
+            }
+            .to_owned();
+            !value.is_empty()
+        });
+    }
+
+    /// Packages in `~/.local` would come before the environment's own.
+    fn hide_user_site(&self, prefix: &Path, variables: &mut BTreeMap<String, String>) {
+        const SWITCH: &str = "PYTHONNOUSERSITE";
+        let has_python = ["bin/python", "python.exe"]
+            .iter()
+            .any(|path| prefix.join(path).exists());
+        if has_python && self.get(SWITCH).is_none() {
+            variables.entry(SWITCH.into()).or_insert_with(|| "1".into());
+        }
     }
 
     fn leave(&mut self, prefix: &Path, saved_values: SavedValues) {

@@ -56,7 +56,7 @@ impl Shell {
         format!("'{escaped}'")
     }
 
-    /// The steps as code, a line each.
+    /// The steps as code.
     pub fn render(self, steps: &[Step]) -> String {
         let mut code = String::new();
         for step in steps {
@@ -123,7 +123,15 @@ fn posix_line(step: &Step) -> String {
     match step {
         Step::Set(name, value) => format!("export {name}={}", quote(value)),
         Step::Unset(name) => format!("unset {name}"),
-        Step::Source(path) => format!(". {}", quote(&path.to_string_lossy())),
+        // Packages' scripts read variables that are not set, and end in tests that may fail.
+        Step::Source(path) => format!(
+            "__gpuenv_options=$-; set +eu\n\
+             . {}\n\
+             case $__gpuenv_options in *e*) set -e ;; esac\n\
+             case $__gpuenv_options in *u*) set -u ;; esac\n\
+             unset __gpuenv_options",
+            quote(&path.to_string_lossy())
+        ),
         Step::Prompt(old, new) => format!(
             "if [ -n \"${{PS1-}}\" ]; then PS1={}${{PS1#{}}}; fi",
             quote(new),

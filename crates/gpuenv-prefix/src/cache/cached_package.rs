@@ -9,7 +9,7 @@ use rattler_conda_types::{
 use tracing::debug;
 
 use super::contents::{Contents, Hashing};
-use crate::error::PrefixError;
+use crate::{environment::was_never_written, error::PrefixError, unsynced::EarlierWrites};
 
 #[derive(Debug)]
 pub struct CachedPackage {
@@ -22,11 +22,30 @@ pub struct CachedPackage {
 impl CachedPackage {
     /// Whether no file is missing or edited. A package that has been checked is not checked again.
     pub(crate) fn is_intact(&self, hashing: Hashing) -> bool {
-        let is_intact = self.is_checked || self.contents.is_intact(&self.folder, hashing);
+        let is_intact = self.is_checked
+            || match EarlierWrites::in_folder(&self.info_folder()) {
+                Some(writes) => self.has_survived(writes),
+                None => self.contents.is_intact(&self.folder, hashing),
+            };
         if !is_intact {
             debug!("the cached package {} is damaged", self.folder.display());
         }
         is_intact
+    }
+
+    /// A power cut leaves sizes and times as they were, so every file is hashed.
+    fn has_survived(&self, writes: EarlierWrites) -> bool {
+        let index = std::fs::read(self.info_folder().join("index.json"));
+        let is_whole = !index.is_ok_and(|bytes| was_never_written(&bytes))
+            && self.contents.is_intact(&self.folder, Hashing::EveryFile);
+        if is_whole {
+            writes.settle();
+        }
+        is_whole
+    }
+
+    pub(super) fn info_folder(&self) -> PathBuf {
+        self.folder.join("info")
     }
 
     /// The hash of the archive that it was unpacked from.

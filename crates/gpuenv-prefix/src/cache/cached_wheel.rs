@@ -16,7 +16,7 @@ pub struct CachedWheel {
     pub(crate) name: String,
     /// The name of the `.dist-info` folder.
     pub(crate) metadata_folder: String,
-    package: CachedPackage,
+    pub(super) package: CachedPackage,
 }
 
 impl CachedWheel {

@@ -20,6 +20,7 @@ use crate::{
     error::{Context, PrefixError},
     inspect::Inspector,
     relative_path::is_plain_path,
+    unsynced,
 };
 
 /// The name holds the format's version. A package without this file is fetched again.
@@ -129,7 +130,9 @@ impl Contents {
         bytes.extend(checksum.to_le_bytes());
         let path = folder.join(CONTENTS_FILE);
         // A wheel brings no `info` folder.
-        create_cache_folder(path.parent().unwrap_or(folder)).during("write", &path)?;
+        let info_folder = path.parent().unwrap_or(folder);
+        create_cache_folder(info_folder).during("write", &path)?;
+        unsynced::mark(info_folder).during("write to", info_folder)?;
         fs::write(&path, bytes).during("write", &path)
     }
 
@@ -211,7 +214,7 @@ impl Entry {
         self.kind == EntryKind::File
     }
 
-    /// Whether environments can share the cached file, rather than each have one of its own.
+    /// Whether it is installed exactly as it is in the cache, so that a link can stand for it.
     pub fn is_shareable(&self) -> bool {
         self.is_file() && self.placeholder.is_none() && !self.must_copy
     }

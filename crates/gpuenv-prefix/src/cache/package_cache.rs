@@ -1,19 +1,21 @@
 //! Finds packages in the cache, and adds those that are missing.
 
 use std::{
-    fs::{self, File},
-    io,
+    ffi::OsString,
+    fs, io,
     path::{Path, PathBuf},
     time::Instant,
 };
 
 use rattler_conda_types::RepoDataRecord;
 use rattler_digest::{Sha256, compute_bytes_digest};
+use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 use tracing::debug;
 
 use super::{
     cached_package::CachedPackage,
+    cached_wheel::CachedWheel,
     contents::{Contents, Hashing},
     decoder_memory::DecoderMemory,
     download::Download,
@@ -25,7 +27,8 @@ use crate::{
     disk,
     error::{Context, PrefixError},
     events::{Event, Events},
-    lock::{Access, IfBusy, TemporaryLock, lock_permanent_file},
+    lock::{Access, IfBusy, Lock, TemporaryLock, lock_permanent_file},
+    unsynced,
 };
 
 /// Holds a folder for each package and wheel, named by its [`cache_key`].
@@ -43,7 +46,7 @@ pub struct PackageCache {
     /// The packages whose every file is hashed before use.
     pub suspects: Vec<String>,
     decoder_memory: DecoderMemory,
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 /// A verified package that has yet to be moved to its place.
@@ -77,7 +80,7 @@ impl PackageCache {
         Self::new(root, &[], lock)
     }
 
-    fn new(root: &Path, shared: &[PathBuf], lock: Option<File>) -> Self {
+    fn new(root: &Path, shared: &[PathBuf], lock: Option<Lock>) -> Self {
         // Over NFS, only a file that is open for writing can be locked against all others.
         open_to_group(&root.join(LOCK_FILE));
         Self {
@@ -153,6 +156,15 @@ impl PackageCache {
         let mut package = copies.find(|copy| copy.is_intact(hashing))?;
         package.is_checked = true;
         Some(package)
+    }
+
+    /// Waits until these are on the disk, so that they need no check after a restart.
+    pub fn sync(&self, packages: &[CachedPackage], wheels: &[CachedWheel]) {
+        let all = packages
+            .iter()
+            .chain(wheels.iter().map(|wheel| &wheel.package));
+        let own = all.filter(|package| package.folder.starts_with(&self.root));
+        unsynced::sync_and_unmark(&Vec::from_iter(own.map(CachedPackage::info_folder)));
     }
 
     /// Refuses downloads that cannot fit. Unpacked, a package takes at least about twice its size.
@@ -328,10 +340,17 @@ impl PackageCache {
         self.entries(WORK_FOLDER)
     }
 
-    /// The packages and wheels that no environment shares a file with.
-    pub fn unused_packages(&self) -> Vec<PathBuf> {
+    /// The packages and wheels that no environment shares a file with, other than the `installed`
+    /// ones, of which an environment may hold only copies.
+    pub fn unused_packages(&self, installed: &[RepoDataRecord]) -> Vec<PathBuf> {
+        let keys: FxHashSet<OsString> = installed
+            .iter()
+            .map(|record| cache_key(record).into())
+            .collect();
         let mut folders = self.entries(PACKAGES_FOLDER);
-        folders.retain(|folder| !is_in_use(folder));
+        folders.retain(|folder| {
+            !folder.file_name().is_some_and(|key| keys.contains(key)) && !is_in_use(folder)
+        });
         folders
     }
 

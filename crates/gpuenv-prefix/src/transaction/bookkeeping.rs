@@ -7,12 +7,15 @@ use std::{
     path::Path,
 };
 
+use gpuenv_manifest::secrets::with_references;
 use rattler_conda_types::RepoDataRecord;
 
 use super::{changes::Changes, fault::step};
 use crate::{
     disk::read_optional,
-    environment::{CONDA_META, CONDA_STATE_FILE, Environment, HISTORY_FILE},
+    environment::{
+        CONDA_META, CONDA_STATE_FILE, Environment, HISTORY_FILE, PREFIX_FILE, PUBLIC_VARIABLES_FILE,
+    },
     error::{Context, PrefixError},
     history::{History, RETIRED_FOLDER, Request, render_revision},
     record::{dist_name, is_stand_in},
@@ -29,6 +32,7 @@ pub(super) struct Bookkeeping<'a> {
     /// `None` leaves the wheels' state as it is.
     pub wheels: Option<&'a WheelState>,
     pub variables: &'a BTreeMap<String, String>,
+    pub prefix: &'a Path,
 }
 
 /// Whether a staged file has to reach the disk before the change goes on.
@@ -51,18 +55,21 @@ impl Bookkeeping<'_> {
         if let Some(wheels) = self.wheels {
             state.set_wheels_from(revision, wheels);
         }
-        let conda_state = self.changed_conda_state(before)?;
 
-        // These cannot be fetched again, so an old one is replaced only by one that is on the disk.
-        let durability = if self.installed.is_some() {
-            Durability::Synced
-        } else {
-            Durability::Unsynced
-        };
+        // These cannot be fetched again, so they have to be on the disk.
+        let durability = Durability::Synced;
+        if !before.meta_path(PREFIX_FILE).exists() {
+            let prefix = self.prefix.as_os_str().as_encoded_bytes();
+            stage_meta_file(staging, PREFIX_FILE, prefix, Durability::Unsynced)?;
+        }
         stage_meta_file(staging, HISTORY_FILE, &history, durability)?;
         stage_meta_file(staging, STATE_FILE, &state.to_json(), durability)?;
-        if let Some(conda_state) = conda_state {
-            stage_meta_file(staging, CONDA_STATE_FILE, &conda_state, durability)?;
+        let mut variables = before.variables()?;
+        let is_closed = fs::metadata(before.meta_path(PUBLIC_VARIABLES_FILE)).is_ok();
+        // An earlier release left secrets open to all.
+        if !self.variables.is_empty() || (!is_closed && with_references(&variables) != variables) {
+            variables.extend(self.variables.clone());
+            stage_variables(staging, before, &variables)?;
         }
 
         for record in self.changes.unlink.iter().filter(|old| !is_stand_in(old)) {
@@ -90,16 +97,27 @@ impl Bookkeeping<'_> {
         let text = render_revision(self.request, &self.changes.unlink, &added);
         history.extend_from_slice(text.as_bytes());
     }
+}
 
-    /// The new content of `conda-meta/state`, or `None` if the transaction sets no variable.
-    fn changed_conda_state(&self, before: &Environment) -> Result<Option<Vec<u8>>, PrefixError> {
-        if self.variables.is_empty() {
-            return Ok(None);
-        }
-        let mut variables = before.variables()?;
-        variables.extend(self.variables.clone());
-        before.conda_state_with(variables).map(Some)
+/// Stages `conda-meta/state` with these variables. If one is a secret, only the owner may read it.
+pub(super) fn stage_variables(
+    staging: &Path,
+    before: &Environment,
+    variables: &BTreeMap<String, String>,
+) -> Result<(), PrefixError> {
+    let state = before.conda_state_with(variables.clone())?;
+    let public = with_references(variables);
+    if public != *variables {
+        let json = serde_json::to_vec(&public).unwrap_or_default();
+        stage_meta_file(staging, PUBLIC_VARIABLES_FILE, &json, Durability::Synced)?;
+        // The file is closed before the secret is in it.
+        let path = staging.join(CONDA_META).join(CONDA_STATE_FILE);
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        step(|| options.write(true).create_new(true).open(&path)).during("write", &path)?;
     }
+    stage_meta_file(staging, CONDA_STATE_FILE, &state, Durability::Synced)
 }
 
 /// Writes a file whose `name` is relative to `conda-meta`.

@@ -14,8 +14,9 @@ use crate::{
     relative_path::{is_bytecode, parent},
 };
 
-/// The folder in `conda-meta` that keeps replaced files which no package owned, by revision.
-const DISPLACED_FOLDER: &str = "gpuenv/displaced";
+/// The folder in `conda-meta` that keeps replaced files which were edited or which no package owned,
+/// by revision.
+pub(super) const DISPLACED_FOLDER: &str = "gpuenv/displaced";
 
 /// A path at which two packages or wheels hold a file.
 pub(super) struct Clash<'a> {
@@ -91,9 +92,17 @@ pub(super) fn have_same_contents(a: &Path, b: &Path) -> bool {
     size_of_file(a) == size_of_file(b) && hash_file(a) == hash_file(b)
 }
 
-/// Stages a copy of each of these files of the prefix, which are about to be replaced, and warns.
-pub(super) fn keep_unowned_files(
+/// Why a file that a change takes out of the environment cannot be had again.
+#[derive(Clone, Copy)]
+pub(super) enum Irreplaceable {
+    Unowned,
+    Edited,
+}
+
+/// Stages a copy of each of these files of the prefix, which are about to go, and warns.
+pub(super) fn keep_files(
     paths: &[&str],
+    kind: Irreplaceable,
     prefix: &Path,
     staging: &Path,
     revision: usize,
@@ -112,10 +121,18 @@ pub(super) fn keep_unowned_files(
         };
         step(keep).during("keep", &original)?;
     }
-    events.event(Event::UnownedFilesReplaced {
-        first_path: first_path.to_owned(),
-        file_count: paths.len(),
-        kept_in,
+    let (first_path, file_count) = (first_path.to_owned(), paths.len());
+    events.event(match kind {
+        Irreplaceable::Unowned => Event::UnownedFilesReplaced {
+            first_path,
+            file_count,
+            kept_in,
+        },
+        Irreplaceable::Edited => Event::EditsKept {
+            first_path,
+            file_count,
+            kept_in,
+        },
     });
     Ok(())
 }

@@ -22,7 +22,7 @@ use super::{
     fault::step,
     guard::Guard,
     layout::{Content, PackageLayout},
-    share::{SharingMethod, is_same_device},
+    share::{LinkMode, SharingMethod, is_same_device},
 };
 use crate::{
     cache::cached_package::CachedPackage,
@@ -39,6 +39,7 @@ const TREE_FOLDER: &str = "early";
 pub struct EarlyLinker {
     tree: PathBuf,
     prefix: String,
+    link_mode: LinkMode,
     python: Option<PythonInfo>,
     linked: Mutex<LinkedPackages>,
     has_failed: AtomicBool,
@@ -61,7 +62,11 @@ impl Guard {
     ///
     /// Returns `None` where the work folder would be inside the prefix, because the prefix is not
     /// touched before every package is verified.
-    pub fn early_linker(&self, records: &[RepoDataRecord]) -> Option<EarlyLinker> {
+    pub fn early_linker(
+        &self,
+        records: &[RepoDataRecord],
+        link_mode: LinkMode,
+    ) -> Option<EarlyLinker> {
         let work_folder = self.folder_swap()?.workspace.folder.clone();
         let prefix = self.environment.prefix.to_str()?.to_owned();
         let tree = work_folder.join(TREE_FOLDER);
@@ -73,6 +78,7 @@ impl Guard {
         Some(EarlyLinker {
             tree,
             prefix,
+            link_mode,
             python: python_info(records),
             linked: Mutex::default(),
             has_failed: AtomicBool::new(false),
@@ -143,7 +149,11 @@ impl EarlyLinker {
             }
             let source = layout.package.folder.join(&entry.path);
             let destination = self.tree.join(&file.listed_path);
-            match step(|| layout.sharing.share(entry, &source, &destination)) {
+            match step(|| {
+                layout
+                    .sharing
+                    .share(self.link_mode, entry, &source, &destination)
+            }) {
                 Ok(()) => is_linked[index] = true,
                 // Another package has the same path. The transaction settles which one gets it.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

@@ -2,8 +2,7 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File},
-    io,
+    fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, RwLock},
 };
@@ -14,6 +13,7 @@ use super::{
     renaming::open_files_pin_folders,
     sites::{Site, Sites, is_content},
     trash,
+    user_files::{Division, KEPT_NOTICE},
     workspace::{UndoReason, Workspace, timed},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     error::{Context, PrefixError},
     events::{Event, Events},
     interrupt::{CleanUp, CleanUpKind},
-    lock::{Access, IfBusy, TemporaryLock, lock_folder},
+    lock::{Access, IfBusy, Lock, TemporaryLock, lock_folder},
     mounts::is_mount_point,
 };
 
@@ -44,7 +44,7 @@ pub struct Guard {
     /// The lock files for which there was no room.
     missing_locks: Vec<PathBuf>,
     /// The lock against readers, if it has been taken ahead of the transaction.
-    readers_lock: Mutex<Option<File>>,
+    readers_lock: Mutex<Option<Lock>>,
     /// Whether early linkers may write into the work folder. They hold this for reading while they
     /// do, so that the folder cannot be removed under them.
     pub(super) is_linking_early: Arc<RwLock<bool>>,
@@ -228,8 +228,8 @@ impl Guard {
         }
     }
 
-    /// Waits for the environment's readers, and keeps others out while the returned file is open.
-    pub(super) fn exclude_readers(&self, events: &dyn Events) -> Option<File> {
+    /// Waits for the environment's readers, and keeps others out while the returned lock lives.
+    pub(super) fn exclude_readers(&self, events: &dyn Events) -> Option<Lock> {
         if let Some(taken_ahead) = self.readers_lock.lock().ok()?.take() {
             return Some(taken_ahead);
         }
@@ -254,10 +254,10 @@ impl Guard {
         self.tolerated_entries = A_FEW_ENTRIES;
     }
 
-    /// Fails unless the prefix is absent, an environment, or as empty as it has to be.
+    /// Fails unless the prefix is absent, is or was an environment, or is as empty as it has to be.
     pub fn refuse_foreign_folder(&self) -> Result<(), PrefixError> {
         let prefix = &self.environment.prefix;
-        if !exists(prefix) || self.environment.exists() {
+        if !exists(prefix) || self.environment.exists() || exists(&prefix.join(KEPT_NOTICE)) {
             return Ok(());
         }
         if prefix.is_dir() && !self.holds_more_than(self.tolerated_entries) {
@@ -326,6 +326,26 @@ impl Guard {
             return true;
         };
         metadata.is_dir() && self.environment.exists() && !is_mount_point(prefix)
+    }
+}
+
+impl Guard {
+    /// What deleting or replacing the environment leaves in its folder.
+    pub fn user_files(&self) -> Vec<String> {
+        self.divide().kept()
+    }
+
+    pub(super) fn divide(&self) -> Division {
+        let (environment, entries) = (&self.environment, self.prefix_entries());
+        if environment.exists() {
+            return Division::of(environment, &environment.meta_folder(), entries);
+        }
+        let (leaving, staying) = entries.into_iter().partition(|name| name == KEPT_NOTICE);
+        Division {
+            leaving,
+            staying,
+            rescued: None,
+        }
     }
 }
 

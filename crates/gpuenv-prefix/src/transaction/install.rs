@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 use tracing::debug;
 
 use super::{
-    bookkeeping::Bookkeeping,
+    bookkeeping::{Bookkeeping, Durability, stage_meta_file},
     changes::Changes,
-    clobber,
+    clobber::{self, Irreplaceable},
     early_linker::EarlyLinker,
     fault::step,
     guard::{FolderSwap, Guard},
@@ -19,21 +19,24 @@ use super::{
     moves::{self, Arrivals},
     resolver::LinkResolver,
     scripts::{run_link_script, script_path},
+    share::LinkMode,
     snapshot,
-    staying::{StayingFiles, is_worth_reporting},
+    staying::{StayingFiles, edited_files, is_worth_reporting},
+    user_files::{Division, EARLIER_FILES},
     wheel_changes::{WheelChanges, WheelToLink, WheelWork},
     wheel_link::{WheelLinker, WheelPaths},
     workspace::{Workspace, timed},
 };
 use crate::{
     cache::{cached_package::CachedPackage, contents::Hashing},
-    disk::exists,
-    environment::Environment,
+    disk::{self, exists},
+    environment::{CONDA_META, Environment, was_never_written},
     error::{Context, PrefixError},
     events::{Event, Events},
     history::Request,
     record::{dist_name, is_stand_in},
     state::Targets,
+    unsynced,
     wheels::python_info,
 };
 
@@ -46,7 +49,7 @@ pub struct Transaction<'a> {
     /// One for each record of `changes.link`.
     pub packages: &'a [CachedPackage],
     /// The early linker that has been given the packages, if there is one.
-    pub head_start: Option<&'a EarlyLinker>,
+    pub early_linker: Option<&'a EarlyLinker>,
     pub request: &'a Request,
     /// The specs that ask for each package, by name.
     pub requested: &'a BTreeMap<String, Vec<String>>,
@@ -56,7 +59,7 @@ pub struct Transaction<'a> {
     /// Folders that the `finish` step may change at will, and that an undoing restores.
     pub exposed: &'a [String],
     pub platform: Subdir,
-    pub always_copy: bool,
+    pub link_mode: LinkMode,
     pub events: &'a dyn Events,
 }
 
@@ -89,7 +92,13 @@ impl Transaction<'_> {
         finish: impl FnOnce() -> Result<(), PrefixError>,
     ) -> Result<(), PrefixError> {
         self.guard.refuse_foreign_folder()?;
-        let swap = if self.installed.is_none() {
+        let division = match self.installed {
+            None => self.guard.divide(),
+            Some(_) => Division::default(),
+        };
+        let kept = division.kept();
+        let replaces_environment = self.guard.environment.exists();
+        let swap = if self.installed.is_none() && kept.is_empty() {
             self.guard.folder_swap()
         } else {
             None
@@ -106,7 +115,9 @@ impl Transaction<'_> {
         );
         let _readers_lock = self.guard.exclude_readers(self.events);
         workspace.atomically(self.events, || {
-            let journal = timed("staging", || self.stage(workspace, swap.as_ref(), wheels))?;
+            let journal = timed("staging", || {
+                self.stage(workspace, swap.as_ref(), &division, wheels)
+            })?;
             self.run_scripts(&self.changes.unlink, "pre-unlink")?;
             let with_post_unlink = self.with_lasting_script(&journal, "post-unlink");
             if swap.is_some() {
@@ -119,8 +130,18 @@ impl Transaction<'_> {
             if self.installed.is_some() && !self.exposed.is_empty() {
                 timed("the snapshot", || snapshot::take(workspace, self.exposed))?;
             }
-            timed("finishing", finish)
-        })
+            timed("finishing", finish)?;
+            // The mark's time has to cover what the scripts and the builds wrote.
+            mark_unsynced(&self.guard.environment)
+        })?;
+        if replaces_environment && !kept.is_empty() {
+            let prefix = self.prefix().to_owned();
+            self.events.event(Event::UserFilesKept {
+                prefix,
+                paths: kept,
+            });
+        }
+        Ok(())
     }
 
     fn prefix(&self) -> &Path {
@@ -191,28 +212,29 @@ impl Transaction<'_> {
         &self,
         workspace: &Workspace,
         swap: Option<&FolderSwap<'_>>,
+        division: &Division,
         wheels: WheelWork<'_>,
     ) -> Result<Journal, PrefixError> {
         let staging = workspace.staging();
         if let Some(installed) = self.installed {
             self.stage_update(installed, &staging, wheels)
         } else if let Some(swap) = swap {
-            self.stage_new_folder(&staging, &swap.folder_name, wheels)
+            self.stage_new_folder(workspace, &swap.folder_name, wheels)
         } else {
-            self.stage_new_entries(&staging, wheels)
+            self.stage_new_entries(workspace, division, wheels)
         }
     }
 
     /// Stages a new environment whose whole folder moves in.
     fn stage_new_folder(
         &self,
-        staging: &Path,
+        workspace: &Workspace,
         folder_name: &str,
         wheels: WheelWork<'_>,
     ) -> Result<Journal, PrefixError> {
-        let staged_prefix = staging.join(folder_name);
+        let staged_prefix = workspace.staging().join(folder_name);
         step(|| fs::create_dir(&staged_prefix)).during("create", &staged_prefix)?;
-        self.stage_new_environment(&staged_prefix, wheels)?;
+        self.stage_new_environment(workspace, &staged_prefix, wheels)?;
         let mut outgoing = Vec::new();
         if exists(self.prefix()) {
             outgoing.push(folder_name.to_owned());
@@ -223,16 +245,18 @@ impl Transaction<'_> {
     /// Stages a new environment that replaces the entries of a folder which has to stay.
     fn stage_new_entries(
         &self,
-        staging: &Path,
+        workspace: &Workspace,
+        division: &Division,
         wheels: WheelWork<'_>,
     ) -> Result<Journal, PrefixError> {
-        self.stage_new_environment(staging, wheels)?;
-        // The files of a folder that is no environment are somebody else's.
-        let outgoing = if self.guard.environment.exists() {
-            self.guard.prefix_entries()
-        } else {
-            Vec::new()
-        };
+        let staging = &workspace.staging();
+        self.stage_new_environment(workspace, staging, wheels)?;
+        division.stage_rescue(&self.guard.environment, staging)?;
+        if !division.staying.is_empty() {
+            let list = serde_json::to_vec(&division.staying).unwrap_or_default();
+            stage_meta_file(staging, EARLIER_FILES, &list, Durability::Synced)?;
+        }
+        let outgoing = division.leaving.clone();
         let leaving: FxHashSet<String> = outgoing.iter().cloned().collect();
         let arrivals = Arrivals::find(staging, self.prefix(), &leaving)?;
         if let Some(path) = arrivals.displaced.first() {
@@ -244,16 +268,23 @@ impl Transaction<'_> {
 
     fn stage_new_environment(
         &self,
+        workspace: &Workspace,
         staging: &Path,
         wheels: WheelWork<'_>,
     ) -> Result<(), PrefixError> {
+        // These files are synced, which is quick only before thousands of others have been made.
+        // Their folder stands in for an environment with no history, state or variables.
+        let early = Environment::at(workspace.early_records());
+        self.bookkeeping(wheels).stage(&early.prefix, &early)?;
+
         let nothing_leaves = FxHashSet::default();
         let resolver = LinkResolver::new(None, &nothing_leaves);
         self.stage_packages(staging, &self.changes.link, wheels.link, resolver)?;
-        // The staging folder stands in for an environment with no history, state or variables.
-        let before = Environment::at(staging);
-        self.bookkeeping(wheels).stage(staging, &before)?;
-        Ok(())
+        for entry in disk::entries(&early.meta_folder()) {
+            let path = staging.join(CONDA_META).join(entry.file_name());
+            step(|| fs::rename(entry.path(), &path)).during("write", &path)?;
+        }
+        mark_unsynced(&Environment::at(staging))
     }
 
     fn stage_update(
@@ -283,6 +314,7 @@ impl Transaction<'_> {
         let resolver = LinkResolver::new(Some(prefix), &leaving);
         let wheel_paths = self.stage_packages(staging, &records_after, wheels.link, resolver)?;
         let revision = self.bookkeeping(wheels).stage(staging, environment)?;
+        mark_unsynced(&Environment::at(staging))?;
 
         let mut arrivals = Arrivals::find(staging, prefix, &leaving)?;
         let displaced = &arrivals.displaced;
@@ -291,10 +323,31 @@ impl Transaction<'_> {
         }
         let mut replaced = staying.replaced_among(displaced, &wheel_paths, prefix, staging);
         let mended = self.files_of_mended_packages(staging)?;
-        replaced.unowned.retain(|path| !mended.contains(*path));
+        // A wheel whose list of files was lost seems to own none, but those are as new or are empty.
+        let is_worthless = |path: &str| {
+            !wheels.unlink.is_empty()
+                && (clobber::have_same_contents(&prefix.join(path), &staging.join(path))
+                    || fs::read(prefix.join(path)).is_ok_and(|bytes| was_never_written(&bytes)))
+        };
+        replaced
+            .unowned
+            .retain(|path| !mended.contains(*path) && !is_worthless(path));
         clobber::warn_of_clashes(&replaced.clashes, self.events);
-        if !replaced.unowned.is_empty() {
-            clobber::keep_unowned_files(&replaced.unowned, prefix, staging, revision, self.events)?;
+        let edited = edited_files(environment, self.changes, wheels)?;
+        // A path that two packages list holds the other one's file, and no edit.
+        let edited = Vec::from_iter(
+            edited
+                .iter()
+                .map(String::as_str)
+                .filter(|path| !staying.is_listed(path) && !replaced.unowned.contains(path)),
+        );
+        if !replaced.unowned.is_empty() || !edited.is_empty() {
+            for (paths, kind) in [
+                (&replaced.unowned, Irreplaceable::Unowned),
+                (&edited, Irreplaceable::Edited),
+            ] {
+                clobber::keep_files(paths, kind, prefix, staging, revision, self.events)?;
+            }
             // The copies have been staged too, and have to move in with the rest.
             arrivals = Arrivals::find(staging, prefix, &leaving)?;
         }
@@ -323,6 +376,7 @@ impl Transaction<'_> {
             targets: self.targets,
             wheels: wheels.state,
             variables: self.variables,
+            prefix: self.prefix(),
         }
     }
 
@@ -373,14 +427,14 @@ impl Transaction<'_> {
         let clashes = layout::settle_clashes(&mut layouts);
         clobber::warn_of_clashes(&clashes, self.events);
 
-        if let Some(early_linker) = self.head_start {
+        if let Some(early_linker) = self.early_linker {
             early_linker.hand_over(&mut layouts, python, staging);
         }
         let linker = Linker {
             staging,
             prefix,
             platform: self.platform,
-            always_copy: self.always_copy,
+            link_mode: self.link_mode,
             requested: self.requested,
         };
         linker.link(&layouts)?;
@@ -389,9 +443,14 @@ impl Transaction<'_> {
             staging,
             prefix,
             python,
-            always_copy: self.always_copy,
+            link_mode: self.link_mode,
             events: self.events,
         };
         wheel_linker.link(wheels, &layouts, resolver)
     }
+}
+
+fn mark_unsynced(environment: &Environment) -> Result<(), PrefixError> {
+    let folder = environment.own_folder();
+    step(|| unsynced::mark(&folder)).during("write to", &folder)
 }

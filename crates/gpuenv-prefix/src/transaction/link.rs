@@ -16,7 +16,7 @@ use super::{
     fault::step,
     layout::{Content, PackageLayout, PlannedFile},
     placeholder::PrefixReplacement,
-    share::{SharingMethod, copy_entry, is_same_device},
+    share::{LinkMode, SharingMethod, copy_entry, is_same_device},
     signature::CODESIGN,
     stored_record::{StoredPath, StoredRecord, to_hex},
 };
@@ -38,7 +38,7 @@ pub(super) struct Linker<'a> {
     /// Where the files will finally be, which is what their placeholders become.
     pub prefix: &'a str,
     pub platform: Subdir,
-    pub always_copy: bool,
+    pub link_mode: LinkMode,
     /// The specs that ask for each package, by name.
     pub requested: &'a BTreeMap<String, Vec<String>>,
 }
@@ -57,7 +57,7 @@ impl Linker<'_> {
     }
 
     fn must_copy(&self, layout: &PackageLayout<'_>) -> bool {
-        self.always_copy || !is_same_device(&layout.package.folder, self.staging)
+        self.link_mode == LinkMode::Copy || !is_same_device(&layout.package.folder, self.staging)
     }
 
     fn bytes_to_copy(&self, layouts: &[PackageLayout<'_>]) -> u64 {
@@ -162,7 +162,9 @@ impl Linker<'_> {
                 })?;
             }
             (EntryKind::File, None) if entry.is_shareable() => {
-                create_if_needed(file, || sharing.share(entry, source, destination))?;
+                create_if_needed(file, || {
+                    sharing.share(self.link_mode, entry, source, destination)
+                })?;
             }
             (EntryKind::File, None) => {
                 create_if_needed(file, || copy_entry(entry, source, destination))?;

@@ -3,7 +3,7 @@
 //! Readers share a lock on the folder `conda-meta`, which needs no right to write. A transaction
 //! holds that lock alone. A folder that it moves in is not locked, but its journal tells of that.
 
-use std::{fs::File, io};
+use std::io;
 
 use super::{
     guard::{Guard, is_held_by_parent_process},
@@ -14,14 +14,14 @@ use crate::{
     environment::Environment,
     error::PrefixError,
     events::Events,
-    lock::{Access, is_same_file, lock_folder},
+    lock::{Access, Lock, is_same_file, lock_folder},
 };
 
 /// Keeps transactions off an environment until it is dropped, those of this process too.
 #[must_use]
 pub struct ReadGuard {
     /// `None` where no lock can be had, or none is needed.
-    _lock: Option<File>,
+    _lock: Option<Lock>,
 }
 
 impl ReadGuard {
@@ -43,7 +43,7 @@ impl ReadGuard {
             // The journal comes first: once there is none, the lock keeps the folder in place.
             let is_settled = !sites.has_journal()
                 && match &lock {
-                    Ok(file) => is_same_file(file, &folder),
+                    Ok(lock) => is_same_file(&lock.file, &folder),
                     Err(error) => !is_absent(error) || !(folder.exists() || sites.has_journal()),
                 };
             if !is_settled {

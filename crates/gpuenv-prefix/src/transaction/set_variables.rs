@@ -4,13 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::{
-    bookkeeping::{Durability, stage_meta_file},
-    guard::Guard,
-    journal::Journal,
-    moves::Arrivals,
-};
-use crate::{environment::CONDA_STATE_FILE, error::PrefixError, events::Events};
+use super::{bookkeeping::stage_variables, guard::Guard, journal::Journal, moves::Arrivals};
+use crate::{error::PrefixError, events::Events};
 
 impl Guard {
     /// Puts these variables in place of all that the user has set for the environment.
@@ -19,12 +14,11 @@ impl Guard {
         variables: &BTreeMap<String, String>,
         events: &dyn Events,
     ) -> Result<(), PrefixError> {
-        let state = self.environment.conda_state_with(variables.clone())?;
         let _readers_lock = self.exclude_readers(events);
         let workspace = self.inside_workspace();
         workspace.atomically(events, || {
             let staging = workspace.staging();
-            stage_meta_file(&staging, CONDA_STATE_FILE, &state, Durability::Synced)?;
+            stage_variables(&staging, &self.environment, variables)?;
             let nothing_leaves = FxHashSet::default();
             let arrivals = Arrivals::find(&staging, &self.environment.prefix, &nothing_leaves)?;
             workspace.apply(&Journal::new(arrivals.displaced, arrivals.incoming))

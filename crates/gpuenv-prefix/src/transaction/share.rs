@@ -9,7 +9,18 @@ use std::{
 
 use filetime::FileTime;
 
-use crate::cache::contents::Entry;
+use crate::{cache::contents::Entry, editable::is_editable};
+
+/// Which of the cache's files an environment shares, where the file system has no reflinks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LinkMode {
+    /// Those that people do not edit.
+    Auto,
+    /// All, which takes the fewest inodes.
+    HardLink,
+    /// None.
+    Copy,
+}
 
 // The methods are numbered from best to worst.
 const REFLINK: u8 = 0;
@@ -40,18 +51,26 @@ impl SharingMethod {
     }
 
     /// Puts the cached file `source`, which `entry` describes, at `destination`.
-    pub fn share(&self, entry: &Entry, source: &Path, destination: &Path) -> io::Result<()> {
+    pub fn share(
+        &self,
+        mode: LinkMode,
+        entry: &Entry,
+        source: &Path,
+        destination: &Path,
+    ) -> io::Result<()> {
         if self.current.load(Relaxed) == REFLINK {
             match reflink_copy::reflink(source, destination) {
                 Ok(()) => {
                     fs::set_permissions(destination, fs::metadata(source)?.permissions())?;
-                    return restore_time(entry, destination);
+                    return filetime::set_file_mtime(destination, time_of(entry));
                 }
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(error),
                 Err(_) => self.fall_back_to(HARD_LINK),
             }
         }
-        if self.is_hard_linking() {
+        if self.is_hard_linking()
+            && (mode == LinkMode::HardLink || !is_editable(&entry.path, entry.size, source))
+        {
             match fs::hard_link(source, destination) {
                 Ok(()) => return Ok(()),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Err(error),
@@ -68,18 +87,25 @@ impl SharingMethod {
 }
 
 pub(super) fn copy_entry(entry: &Entry, source: &Path, destination: &Path) -> io::Result<()> {
-    // `fs::copy` alone would follow a link that differs from the destination only in letter case.
-    File::create_new(destination)?;
-    fs::copy(source, destination)?;
-    restore_time(entry, destination)
+    let mut input = File::open(source)?;
+    let mut options = File::options();
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+        options.mode(input.metadata()?.mode() & 0o777);
+    }
+    // `create_new` follows no link, not even one that differs only in letter case.
+    let mut output = options.write(true).create_new(true).open(destination)?;
+    io::copy(&mut input, &mut output)?;
+    filetime::set_file_handle_times(&output, None, Some(time_of(entry)))
 }
 
 /// Python compares a source file's time with the one in its shipped `.pyc`.
-fn restore_time(entry: &Entry, path: &Path) -> io::Result<()> {
-    filetime::set_file_mtime(path, FileTime::from_unix_time(entry.modified, 0))
+fn time_of(entry: &Entry) -> FileTime {
+    FileTime::from_unix_time(entry.modified, 0)
 }
 
-pub(super) fn hard_link_or_copy(original: &Path, copy: &Path) -> io::Result<()> {
+pub(crate) fn hard_link_or_copy(original: &Path, copy: &Path) -> io::Result<()> {
     if fs::hard_link(original, copy).is_err() {
         fs::copy(original, copy)?;
     }

@@ -81,8 +81,10 @@ impl Sites {
 }
 
 /// Whether an entry of a prefix is the environment's, rather than gpuenv's or the file system's.
-pub(super) fn is_content(name: &OsStr) -> bool {
-    [WORK_FOLDER, LOCK_FILE, TRASH_FOLDER, "lost+found"]
-        .iter()
-        .all(|reserved| name != *reserved)
+pub(crate) fn is_content(name: &OsStr) -> bool {
+    let is_lock_or_claim = name.to_string_lossy().starts_with(LOCK_FILE);
+    !is_lock_or_claim
+        && [WORK_FOLDER, TRASH_FOLDER, "lost+found"]
+            .iter()
+            .all(|reserved| name != *reserved)
 }

@@ -33,7 +33,7 @@ pub(super) fn take(outer: &Workspace, folders: &[String]) -> Result<(), PrefixEr
     inner.apply(&Journal::new(folders.clone(), folders))
 }
 
-fn mirror_folder(original: &Path, copy: &Path) -> io::Result<()> {
+pub(super) fn mirror_folder(original: &Path, copy: &Path) -> io::Result<()> {
     fs::create_dir_all(copy)?;
     let entries = fs::read_dir(original)?.collect::<io::Result<Vec<_>>>()?;
     entries

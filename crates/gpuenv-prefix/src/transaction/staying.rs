@@ -1,8 +1,12 @@
 //! The files of the packages and wheels that stay through a change, and the paths that leave.
 
-use std::path::Path;
+use std::{
+    fs::{self, Metadata},
+    path::Path,
+};
 
 use rattler_conda_types::RepoDataRecord;
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
@@ -14,8 +18,10 @@ use super::{
     wheel_link::WheelPaths,
 };
 use crate::{
+    editable::is_editable,
     environment::{CONDA_META, Environment, is_bookkeeping_path},
     error::PrefixError,
+    listed_file::ListedFile,
     record::dist_name,
     relative_path::{is_bytecode, is_within},
     wheels::distribution_name,
@@ -88,7 +94,7 @@ impl<'a> StayingFiles<'a> {
         })
     }
 
-    fn is_listed(&self, path: &str) -> bool {
+    pub fn is_listed(&self, path: &str) -> bool {
         self.packages.contains_key(path) || self.wheels.contains_key(path)
     }
 
@@ -183,4 +189,49 @@ impl<'a> StayingFiles<'a> {
 /// Records and bytecode are replaced without a word.
 pub(super) fn is_worth_reporting(path: &str) -> bool {
     !is_within(path, CONDA_META) && !is_bytecode(path)
+}
+
+/// The edited files among those of the packages and wheels that a change takes out.
+pub(super) fn edited_files(
+    environment: &Environment,
+    changes: &Changes,
+    wheels: WheelWork<'_>,
+) -> Result<Vec<String>, PrefixError> {
+    let prefix = &environment.prefix;
+    let mut lists = Vec::new();
+    for record in &changes.unlink {
+        let list = environment.meta_path(&format!("{}.json", dist_name(record)));
+        lists.push((list, environment.listed_by_package(record)?));
+    }
+    for wheel in wheels.unlink {
+        lists.push((
+            prefix.join(&wheel.metadata).join("RECORD"),
+            environment.listed_by_wheel(wheel),
+        ));
+    }
+    let mut edited = Vec::new();
+    for (list, files) in lists {
+        let installed_at = fs::metadata(list).and_then(|list| list.modified()).ok();
+        let is_edited = |file: &ListedFile| {
+            let path = prefix.join(&file.path);
+            // Hashing every file would take longer than the change.
+            let is_touched = |found: &Metadata| {
+                found.modified().ok() >= installed_at
+                    || file.size.is_some_and(|size| size != found.len())
+            };
+            fs::symlink_metadata(&path).is_ok_and(|found| {
+                found.is_file() && is_touched(&found) && is_editable(&file.path, found.len(), &path)
+            }) && file.has_changed(prefix)
+                && !file.has_lost_blocks(prefix)
+        };
+        edited.par_extend(
+            files
+                .into_par_iter()
+                .filter(is_edited)
+                .map(|file| file.path),
+        );
+    }
+    edited.sort();
+    edited.dedup();
+    Ok(edited)
 }

@@ -4,21 +4,23 @@
 //! deleting is then cut short, the next command finishes it.
 
 use std::{
-    fs::{self, DirEntry, File},
+    fs::{self, File},
     io,
     path::Path,
     time::SystemTime,
 };
 
 use super::{
+    clobber::DISPLACED_FOLDER,
     fault::step,
     renaming,
     sites::{Sites, is_content},
+    user_files::{Division, KEPT_NOTICE},
 };
 use crate::{
     deletion::{remove_tree, remove_tree_in_parallel},
     disk::{self, exists},
-    environment::CONDA_META,
+    environment::{CONDA_META, Environment},
     error::{Context, PrefixError},
     lock::{Access, lock_folder},
 };
@@ -52,8 +54,20 @@ pub(super) fn empty_beside(sites: &Sites) -> Result<(), PrefixError> {
     Ok(())
 }
 
-pub(super) fn empty_inside(sites: &Sites) -> Result<(), PrefixError> {
-    empty_inside_sparing(sites, |_| false)
+pub(super) fn empty_inside(sites: &Sites, division: &Division) -> Result<(), PrefixError> {
+    let (prefix, trash) = (&sites.inside.workspace.root, &sites.inside.trash);
+    for path in division.leaving.iter().filter(|path| *path != CONDA_META) {
+        remove(&prefix.join(path))?;
+    }
+    // By now there is room again.
+    if let Some(name) = &division.rescued {
+        let displaced = trash.join(DISPLACED_FOLDER);
+        step(|| fs::rename(&displaced, prefix.join(name))).during("keep", &displaced)?;
+    }
+    if !division.kept().is_empty() {
+        let _ = fs::write(prefix.join(KEPT_NOTICE), "");
+    }
+    remove(trash)
 }
 
 /// Finishes what an earlier process began, but spares whatever has been put into the prefix since.
@@ -64,25 +78,18 @@ pub(super) fn recover_inside(sites: &Sites) -> Result<(), PrefixError> {
     let Ok(deletion_began) = fs::metadata(trash).and_then(|folder| folder.modified()) else {
         return Ok(());
     };
-    let is_environment_again = exists(&sites.inside.workspace.root.join(CONDA_META));
-    empty_inside_sparing(sites, |entry| {
-        let made = entry
-            .metadata()
-            .and_then(|metadata| metadata.created().or_else(|_| metadata.modified()));
-        is_environment_again || made.is_ok_and(|made| made > deletion_began)
-    })
-}
+    let environment = Environment::at(&sites.inside.workspace.root);
+    let mut entries = disk::entry_names(&environment.prefix);
+    let is_environment_again = exists(&environment.meta_folder());
+    entries.retain(|name| {
+        let metadata = fs::symlink_metadata(environment.prefix.join(name));
+        let made = metadata.and_then(|found| found.created().or_else(|_| found.modified()));
+        is_content(name.as_ref())
+            && !is_environment_again
+            && !made.is_ok_and(|made| made > deletion_began)
+    });
 
-fn empty_inside_sparing(
-    sites: &Sites,
-    is_spared: impl Fn(&DirEntry) -> bool,
-) -> Result<(), PrefixError> {
-    for entry in disk::entries(&sites.inside.workspace.root) {
-        if is_content(&entry.file_name()) && !is_spared(&entry) {
-            remove(&entry.path())?;
-        }
-    }
-    remove(&sites.inside.trash)
+    empty_inside(sites, &Division::of(&environment, trash, entries))
 }
 
 fn remove(path: &Path) -> Result<(), PrefixError> {

@@ -16,7 +16,7 @@ use super::{
     layout::PackageLayout,
     link::{MIN_FILES_PER_TASK, create_file_step, make_folders, write_executable},
     resolver::LinkResolver,
-    share::{SharingMethod, is_same_device},
+    share::{LinkMode, SharingMethod, is_same_device},
     staged_packages::StagedPackages,
     wheel_changes::WheelToLink,
     wheel_layout::{PlannedWheelFile, Scheme, WheelContent, WheelLayout, bad_wheel},
@@ -39,7 +39,7 @@ pub(super) struct WheelLinker<'a> {
     /// Where the files will finally be, which is where their scripts find Python.
     pub prefix: &'a str,
     pub python: Option<&'a PythonInfo>,
-    pub always_copy: bool,
+    pub link_mode: LinkMode,
     pub events: &'a dyn Events,
 }
 
@@ -111,7 +111,7 @@ impl WheelLinker<'_> {
     }
 
     fn must_copy(&self, layout: &WheelLayout<'_>) -> bool {
-        self.always_copy || !is_same_device(&layout.wheel.folder, self.staging)
+        self.link_mode == LinkMode::Copy || !is_same_device(&layout.wheel.folder, self.staging)
     }
 
     fn bytes_to_copy(&self, layouts: &[WheelLayout<'_>]) -> u64 {
@@ -146,9 +146,12 @@ impl WheelLinker<'_> {
         interrupt::check()?;
         let destination = self.staging.join(&file.real_path);
         let create = || match &file.content {
-            WheelContent::Cached { member, entry } => {
-                sharing.share(entry, &wheel_folder.join(member), &destination)
-            }
+            WheelContent::Cached { member, entry } => sharing.share(
+                self.link_mode,
+                entry,
+                &wheel_folder.join(member),
+                &destination,
+            ),
             WheelContent::Script(bytes) => write_executable(&destination, bytes),
             WheelContent::Metadata(bytes) => {
                 File::create_new(&destination).and_then(|mut output| output.write_all(bytes))

@@ -18,6 +18,7 @@ use super::{fault::step, journal::Journal, renaming};
 use crate::{
     deletion::{remove_tree, remove_tree_in_parallel},
     disk::{self, exists, read_optional},
+    environment::was_never_written,
     error::{Context, PrefixError},
     events::{Event, Events},
     interrupt,
@@ -91,6 +92,11 @@ impl Workspace {
     /// Where a change builds what is to move in.
     pub fn staging(&self) -> PathBuf {
         self.folder.join("new")
+    }
+
+    /// Where a new environment's history and state are written, before it has a staged folder.
+    pub fn early_records(&self) -> PathBuf {
+        self.folder.join("records")
     }
 
     /// The workspace of a second change within this one, which is committed or undone with it.
@@ -196,6 +202,12 @@ impl Workspace {
         let Some(bytes) = read_optional(&journal_path)? else {
             return Ok(false);
         };
+        // A power cut can empty only a journal that moves nothing out, since any other is synced.
+        // What has moved in is then checked as a committed change is.
+        if was_never_written(&bytes) {
+            self.commit()?;
+            return Ok(false);
+        }
         let journal = Journal::parse(&bytes)
             .map_err(|cause| PrefixError::unreadable(&journal_path, cause))?;
         self.inner().undo(reason)?;

@@ -1,10 +1,13 @@
 //! Names the cache that a built wheel is kept in.
 //!
-//! uv and pip tell built wheels apart by their source and their Python alone. So each combination
+//! uv tells built wheels apart by their source and their Python alone. So each combination
 //! of the other things that a build depends on gets a cache of its own.
 
 use std::{
-    env, fs,
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -26,6 +29,28 @@ const TELLING_VARIABLES: [&str; 8] = [
     "NVCC_APPEND_FLAGS",
     "TORCH_CUDA_ARCH_LIST",
 ];
+/// Projects have switches of their own, such as `DS_BUILD_OPS` and `MMCV_WITH_OPS`. Those are told by
+/// these words, between underscores.
+const TELLING_WORDS: [&str; 17] = [
+    "CC",
+    "CXX",
+    "CMAKE",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "NVCC",
+    "OPS",
+    "EXT",
+    "EXTENSIONS",
+    "ARCHS",
+    "USE",
+    "WITH",
+    "FORCE",
+    "SKIP",
+    "HOROVOD",
+    "GGML",
+    "SKBUILD",
+];
+
 /// A folder with more entries than this is built afresh each time.
 const MAX_FOLDER_ENTRIES: usize = 50_000;
 
@@ -43,7 +68,29 @@ pub(super) fn surroundings(site: &BuildSite<'_>, basis: &Basis) -> Option<String
         .prefix
         .join("etc/conda/activate.d")
         .exists();
-    if basis.frameworks.is_empty() && nvcc.is_none() && variables.is_empty() && !has_scripts {
+    let from_shell = TELLING_VARIABLES.map(env::var_os);
+    let is_switch = |name: &OsString| {
+        name.to_str().is_some_and(|name| {
+            !TELLING_VARIABLES.contains(&name)
+                && !name.starts_with("GPUENV_")
+                && name.split('_').any(|word| TELLING_WORDS.contains(&word))
+        })
+    };
+    let switches = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| is_switch(name)));
+    let settings = &site.network.options.uv_settings;
+    let is_customised = !switches.is_empty() || !settings.is_empty();
+    // Many machines have `CUDA_HOME` set for good.
+    let has_flags = TELLING_VARIABLES
+        .iter()
+        .zip(&from_shell)
+        .any(|(name, value)| *name != "CUDA_HOME" && value.is_some());
+    if basis.frameworks.is_empty()
+        && nvcc.is_none()
+        && variables.is_empty()
+        && !has_scripts
+        && !has_flags
+        && !is_customised
+    {
         return None;
     }
     let compilers = [
@@ -51,10 +98,11 @@ pub(super) fn surroundings(site: &BuildSite<'_>, basis: &Basis) -> Option<String
         package(&toolchain.host_compiler),
         nvcc,
     ];
-    let from_shell = TELLING_VARIABLES.map(env::var_os);
-    Some(format!(
-        "{basis:?} {compilers:?} {variables:?} {from_shell:?}"
-    ))
+    let mut text = format!("{basis:?} {compilers:?} {variables:?} {from_shell:?}");
+    if is_customised {
+        text += &format!(" {switches:?} {settings:?}");
+    }
+    Some(text)
 }
 
 /// `folder` is the source, if that is a folder. `None` if it is too large to be recognised.

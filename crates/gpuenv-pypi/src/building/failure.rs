@@ -28,6 +28,29 @@ pub enum BuildError {
     },
 }
 
+impl BuildError {
+    /// Of an isolated build's failure and that of a second try in the environment, the one to show.
+    /// The second tells more only if the first stopped at an import that the second got past.
+    pub(super) fn or_if_it_got_further(self, second: Self) -> Self {
+        let (Self::Failed { output, log, .. }, Self::Failed { output: later, .. }) =
+            (&self, &second)
+        else {
+            return second;
+        };
+        let failed_import = output
+            .lines()
+            .find_map(|line| Some(&line[line.find("No module named")?..]));
+        if failed_import.is_some_and(|failure| !later.contains(failure)) {
+            return second;
+        }
+        // The second try has written its own output there.
+        if let Some(log) = log {
+            let _ = gpuenv_manifest::replace_file(log, output.as_bytes());
+        }
+        self
+    }
+}
+
 /// The last thing that a running build has said.
 pub(super) fn last_line(output: &str) -> &str {
     let lines = output

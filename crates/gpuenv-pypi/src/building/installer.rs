@@ -17,6 +17,7 @@ use gpuenv_prefix::{
 };
 use gpuenv_solve::graph::name_of;
 use tempfile::TempDir;
+use toml::Table;
 
 use super::{
     failure::{BuildError, last_line},
@@ -26,8 +27,7 @@ use super::{
 };
 use crate::{
     event::Event,
-    network::UV_CACHE,
-    resolver::{find_links_line, option_lines, warnings_in},
+    resolver::{UvSetup, find_links_line, limit_build_tools, warnings_in},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -47,12 +47,17 @@ pub(super) struct Run<'a> {
 pub(super) struct Installer<'a> {
     pub site: &'a BuildSite<'a>,
     pub python: PathBuf,
+    pub setup: UvSetup<'a>,
 }
 
 impl Installer<'_> {
     /// `what` is a phrase such as "building flash-attn", without credentials.
     pub fn install(&self, what: &str, run: Run<'_>) -> Result<(), BuildError> {
-        let mut lines = option_lines(&self.site.network.options);
+        let sources = self
+            .setup
+            .sources()
+            .map_err(|error| self.io_error(io::Error::other(error)))?;
+        let mut lines = sources.lines.clone();
         lines.extend(
             run.isolation
                 .map(|window| find_links_line(window.wheel_folder())),
@@ -61,16 +66,36 @@ impl Installer<'_> {
         let text = lines.join("\n");
         let folder = write_files(&text, run).map_err(|cause| self.io_error(cause))?;
 
-        let mut command = self.command("install", &self.install_arguments(run))?;
-        command.current_dir(folder.path());
-        self.site.network.pass_to(&mut command, &text);
-        self.set_build_variables(&mut command, folder.path(), run)?;
-        self.finish(what, &mut command)
+        let mut settings = self.setup.settings();
+        if !run.with_dependencies {
+            // They have had their say in the plan, and would now replace the very source.
+            settings.remove("override-dependencies");
+            settings.remove("exclude-dependencies");
+        }
+        loop {
+            let mut command = self.command("install", &self.install_arguments(run))?;
+            self.setup
+                .configure(&mut command, folder.path(), &settings)
+                .map_err(|cause| self.io_error(cause))?;
+            self.set_build_variables(&mut command, folder.path(), run)?;
+            match self.finish(what, &mut command) {
+                Err(BuildError::Failed { output, .. })
+                    if run.isolation.is_some() && limit_build_tools(&mut settings, &output) => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn uninstall(&self, name: &str) -> Result<(), BuildError> {
         let mut command = self.command("uninstall", &[name.to_owned()])?;
-        self.site.network.pass_to(&mut command, "");
+        let configure = |folder: TempDir| {
+            self.setup
+                .configure(&mut command, folder.path(), &Table::new())
+                .map(|()| folder)
+        };
+        let _folder = TempDir::with_prefix("gpuenv-install-")
+            .and_then(configure)
+            .map_err(|cause| self.io_error(cause))?;
         self.finish(&format!("removing {name}"), &mut command)
     }
 
@@ -83,7 +108,6 @@ impl Installer<'_> {
     }
 
     fn install_arguments(&self, run: Run<'_>) -> Vec<String> {
-        let has_extra_indexes = !self.site.network.options.extra_index_urls.is_empty();
         let has_build_constraints = run
             .isolation
             .is_some_and(|window| !window.constraints.is_empty());
@@ -92,9 +116,7 @@ impl Installer<'_> {
             (!run.constraints.is_empty(), "--constraint=constraints.txt"),
             (!run.with_dependencies, "--no-deps"),
             (run.isolation.is_none(), "--no-build-isolation"),
-            (true, "--no-sources"),
             (run.is_afresh, "--reinstall"),
-            (has_extra_indexes, "--index-strategy=unsafe-best-match"),
             (
                 has_build_constraints,
                 "--build-constraints=build-constraints.txt",
@@ -152,7 +174,7 @@ impl Installer<'_> {
     }
 
     fn cache_folder(&self) -> PathBuf {
-        self.site.network.settings.cache.join(UV_CACHE)
+        self.site.network.settings.uv_cache.clone()
     }
 
     fn finish(&self, what: &str, command: &mut Command) -> Result<(), BuildError> {

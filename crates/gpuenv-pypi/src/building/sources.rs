@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, slice};
 
 use gpuenv_channel::redact;
 use gpuenv_gpu::{elf, facts::FACTS, kernels::Kernels};
-use gpuenv_manifest::requirements::Requirement;
+use gpuenv_manifest::{Address, requirements::Requirement};
 use gpuenv_prefix::{
     PrefixError,
     wheels::{Wheel, python_info},
@@ -20,9 +20,10 @@ use super::{
     window::Window,
 };
 use crate::{
-    environment::{Basis, BuildStamp, InstalledWheels, WheelPlan},
+    environment::{Basis, BuildStamp, InstalledWheels, WheelPlan, is_at},
     event::Event,
     package::{Package, Source},
+    resolver::UvSetup,
 };
 
 #[non_exhaustive]
@@ -56,7 +57,7 @@ pub fn install_sources(
     for job in plan
         .install
         .iter()
-        .filter_map(|wheel| Job::of_package(&wheel.package))
+        .filter_map(|wheel| Job::of_package(&wheel.package, plan))
     {
         built.extend(builder.build(&job, |installed| installed.wheel(job.name.as_ref()?))?);
     }
@@ -83,7 +84,7 @@ pub fn install_sources(
 }
 
 impl Job {
-    fn of_package(package: &Package) -> Option<Self> {
+    fn of_package(package: &Package, plan: &WheelPlan) -> Option<Self> {
         let Source::Build {
             location,
             sha256,
@@ -100,12 +101,18 @@ impl Job {
             }
             _ => format!("{name} @ {location}"),
         };
+        let mut with_settings = plan.with_config_settings.iter();
+        let requirement = with_settings.find(|requirement| {
+            requirement.name.as_ref() == Some(name) || is_at(requirement, location)
+        });
         Some(Self {
             line,
             name: Some(name.clone()),
             folder: folder_at(location),
             is_editable: *is_editable,
-            config_settings: Vec::new(),
+            config_settings: requirement
+                .map(|requirement| requirement.config_settings.clone())
+                .unwrap_or_default(),
             may_need_environment: false,
         })
     }
@@ -146,6 +153,7 @@ impl<'a> Builder<'a> {
         })?;
         let installer = Installer {
             site,
+            setup: UvSetup::new(site.network),
             python: prefix.join(python.path),
         };
         let wheels = site.environment.wheels(site.records)?;
@@ -168,7 +176,7 @@ impl<'a> Builder<'a> {
 
     fn config_settings_of<'j>(&'j self, job: &'j Job) -> &'j [String] {
         if job.config_settings.is_empty() {
-            &self.plan.config_settings
+            &self.site.network.options.config_settings
         } else {
             &job.config_settings
         }
@@ -211,9 +219,11 @@ impl<'a> Builder<'a> {
             let has_seen_environment = self.window.was_used();
             let may_gain = job.may_need_environment || !self.basis.frameworks.is_empty();
             match outcome {
-                Err(BuildError::Failed { .. }) if may_gain && !has_seen_environment => {
+                Err(first @ BuildError::Failed { .. }) if may_gain && !has_seen_environment => {
                     (self.site.report)(Event::BuildingUnisolated(&shown));
-                    self.installer.install(&what, in_environment)?;
+                    if let Err(second) = self.installer.install(&what, in_environment) {
+                        return Err(first.or_if_it_got_further(second));
+                    }
                 }
                 outcome => outcome?,
             }
@@ -244,7 +254,7 @@ impl<'a> Builder<'a> {
             let source = if is_by_name {
                 format!("{}=={}", wheel.name, wheel.version)
             } else {
-                redact(&job.line)
+                Address::public_line(&job.line)
             };
             let stamp = BuildStamp {
                 source,
@@ -269,7 +279,9 @@ impl<'a> Builder<'a> {
         built: &BuiltWheel,
         extras: &[String],
     ) -> Result<(), BuildError> {
-        if self.site.network.options.no_deps {
+        // With `--require-hashes`, all that it needs had to be listed, and is in the plan.
+        let options = &self.site.network.options;
+        if options.no_deps || options.require_hashes {
             return Ok(());
         }
         let BuiltWheel { name, version, .. } = built;

@@ -71,6 +71,20 @@ impl<'a> Attempts<'a> {
             no_deps: session.network.options.no_deps,
             ..Job::default()
         };
+        for constraint in request
+            .requirements
+            .constraints
+            .iter()
+            .filter(|constraint| !constraint.hashes.is_empty())
+        {
+            job.hashes.extend(
+                constraint
+                    .name
+                    .clone()
+                    .filter(|name| !supplied.contains_key(name.as_str()))
+                    .map(|name| (name, constraint.hashes.clone())),
+            );
+        }
         if request.is_portable || Some(request.platform) != Subdir::current() {
             job.platform = Some(request.platform);
         }
@@ -104,6 +118,10 @@ impl<'a> Attempts<'a> {
                 requirement.hashes.clear();
             }
         }
+        job.offered = stand_ins
+            .iter()
+            .map(|stand_in| stand_in.name.to_owned())
+            .collect();
         let stand_ins = StandIns::write(&stand_ins)?;
         job.stand_ins = Some(stand_ins.folder().to_owned());
         let judge = Judge {

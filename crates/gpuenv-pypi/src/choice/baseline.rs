@@ -61,7 +61,8 @@ impl Search<'_> {
             return None;
         }
         let mut job = self.attempts.base.clone();
-        job.other_lines.push("--no-index".into());
+        job.no_index = true;
+        job.hashes.clear();
         for requirement in &mut job.requirements {
             requirement.hashes.clear();
         }

@@ -1,7 +1,7 @@
 //! The whole of a choice: the baseline, the search, and the judgement.
 
 use gpuenv_gpu::facts::FACTS;
-use gpuenv_manifest::requirements::Requirements;
+use gpuenv_manifest::requirements::{Requirement, Requirements};
 
 use super::{
     attempt::Attempts, explain::explain, local_versions, obstacles, request::ChoiceRequest,
@@ -35,10 +35,52 @@ pub fn choose(session: &Session<'_>, request: ChoiceRequest<'_>) -> Result<Selec
             || kept.any(|wheel| wheel.name == **name)
     });
     let bans: Vec<_> = awaited.map(|name| format!("{name}<0")).collect();
-    match choose_under(session, request, &bans) {
+    let selection = match choose_under(session, request, &bans) {
         // Only a source that was asked for can wait, and not one that another depends on.
         Err(PypiError::Unresolvable(_)) if !bans.is_empty() => choose_under(session, request, &[]),
         outcome => outcome,
+    }?;
+    if session.network.options.require_hashes {
+        require_hashes(request.requirements, &selection)?;
+    }
+    Ok(selection)
+}
+
+/// As pip's `--require-hashes`: whatever is fetched must be a file whose hash the user has listed.
+fn require_hashes(requirements: &Requirements, selection: &Selection) -> Result<(), PypiError> {
+    let has_hash = |requirement: &Requirement| {
+        !requirement.hashes.is_empty()
+            || requirement
+                .location
+                .as_ref()
+                .is_some_and(|address| address.contains("sha256="))
+    };
+    let is_listed = |package: &Package| {
+        let mut all = requirements
+            .requirements
+            .iter()
+            .chain(&requirements.constraints);
+        package.source.sha256().is_some()
+            && all.any(|requirement| {
+                requirement.name.as_ref() == Some(&package.name) && has_hash(requirement)
+            })
+    };
+    let unlisted = selection
+        .packages
+        .iter()
+        .filter(|package| package.is_new() && !is_listed(package));
+    let mut names: Vec<_> = unlisted.map(Package::label).collect();
+    names.extend(
+        selection
+            .unresolved
+            .iter()
+            .filter(|source| !has_hash(source))
+            .map(|source| source.line.clone()),
+    );
+    if names.is_empty() {
+        Ok(())
+    } else {
+        Err(PypiError::MissingHashes(names))
     }
 }
 

@@ -127,7 +127,7 @@ impl<'a> Explainer<'a> {
         if request.names(&package.name) {
             return Cause {
                 through: None,
-                is_pinned: request.pins(&package.name),
+                requested: Some(package.name.clone()),
             };
         }
         let graph = self.search.attempts.graph(self.best);
@@ -139,12 +139,12 @@ impl<'a> Explainer<'a> {
         match causes.first() {
             Some((name, requirement)) => Cause {
                 through: Some(requirement.line.clone()),
-                is_pinned: request.pins(name),
+                requested: Some((*name).to_owned()),
             },
-            // A folder or a repository without a name brings it, and that has no other version.
+            // A folder or a repository without a name brings it.
             None => Cause {
                 through: None,
-                is_pinned: true,
+                requested: None,
             },
         }
     }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuenv_gpu::{CudaVersion, Gpu, Target};
+use gpuenv_gpu::{CudaVersion, Gpu, Target, facts::FACTS};
+use gpuenv_manifest::requirements::Requirements;
 use gpuenv_solve::{NAME_A_GPU, Variant};
 use rattler_conda_types::Subdir;
 
@@ -13,15 +14,14 @@ use crate::{
     warning::{Warning, WarningKind},
 };
 
-const REQUIRE_GPU_HINT: &str =
-    "ask for another version or build, or drop `--require-gpu` to install this one all the same";
+const REQUIRE_GPU_HINT: &str = "ask for another version or build, or drop `--require-gpu`";
 
 /// Which of the user's requirements bring a wheel.
 pub(super) struct Cause {
     /// The requirement as it was written, if it is not for the wheel itself.
     pub through: Option<String>,
-    /// The user asked for exactly that version, and so gets it.
-    pub is_pinned: bool,
+    /// The name of that requirement, or the wheel's own if it was asked for.
+    pub requested: Option<String>,
 }
 
 pub(super) struct Verdict<'a> {
@@ -39,6 +39,7 @@ pub(super) struct Verdict<'a> {
 /// Judges wheels that are given rather than chosen, as a lock's are.
 pub fn judge_list(
     packages: &[Package],
+    requirements: &Requirements,
     platform: Subdir,
     target: &Target,
     notes: &BinaryNotes,
@@ -54,9 +55,13 @@ pub fn judge_list(
         in_question,
         // Whoever made the list has seen to it that its wheels go together.
         all: Vec::new(),
-        cause_of: &|_| Cause {
+        cause_of: &|package| Cause {
             through: None,
-            is_pinned: true,
+            requested: requirements
+                .requirements
+                .iter()
+                .filter_map(|requirement| requirement.name.clone())
+                .find(|name| *name == package.name),
         },
     };
     verdict.warnings()
@@ -116,27 +121,18 @@ impl Verdict<'_> {
 
     /// A wrong toolkit affects dozens of wheels, so one of them speaks for all.
     fn wrong_toolkit(&self, gpu: &Gpu) -> Result<Option<Warning>, PypiError> {
-        let mut warning = None;
         for package in &self.in_question {
-            let trouble = self
-                .judge
-                .trouble(package, gpu)
-                .filter(|trouble| trouble.kind == TroubleKind::Toolkit);
-            let Some(trouble) = trouble else { continue };
-            let message = format!("{} {}", self.subject(package), trouble.reason);
-            if !(self.cause_of)(package).is_pinned {
-                let hint = "no other release runs on this target; ask for a build for an older \
-                            CUDA, or name the right machine with `--gpu`";
-                return Err(PypiError::Unsuitable {
-                    message,
-                    hint: hint.into(),
-                });
-            }
-            if warning.is_none() {
-                warning = Some(self.warn_or_refuse(WarningKind::Unsuitable, message)?);
+            let trouble = self.judge.trouble(package, gpu);
+            if let Some(trouble) = trouble.filter(|trouble| trouble.kind == TroubleKind::Toolkit) {
+                let message = format!("{} {}", self.subject(package), trouble.reason);
+                let requested = (self.cause_of)(package).requested;
+                return Ok(Some(Warning {
+                    unable_to_run: requested.or(Some(package.name.clone())),
+                    ..self.warn_or_refuse(WarningKind::Unsuitable, message)?
+                }));
             }
         }
-        Ok(warning)
+        Ok(None)
     }
 
     fn missing_kernels(&self, gpu: &Gpu) -> Result<Vec<Warning>, PypiError> {
@@ -148,8 +144,15 @@ impl Verdict<'_> {
             let message = format!("{} {}", package.label(), trouble.reason);
             match trouble.kind {
                 TroubleKind::Kernels => {
-                    let message = format!("{message}, and no other build is taken");
-                    warnings.push(self.warn_or_refuse(WarningKind::NoKernelImage, message)?);
+                    let name = &package.name;
+                    let is_essential = is_pytorchs(name)
+                        || FACTS.packages.wheel_frameworks.contains(name)
+                        || (self.cause_of)(package).requested.as_ref() == Some(name);
+                    let message = format!("{message}, and no build that runs meets the request");
+                    warnings.push(Warning {
+                        unable_to_run: is_essential.then(|| name.clone()),
+                        ..self.warn_or_refuse(WarningKind::NoKernelImage, message)?
+                    });
                 }
                 TroubleKind::LibraryKernels => {
                     let message = format!(

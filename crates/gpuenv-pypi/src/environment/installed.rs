@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use gpuenv_gpu::facts::FACTS;
-use gpuenv_manifest::requirements::{Requirement, Requirements};
+use gpuenv_manifest::requirements::{MarkerValues, Requirement, Requirements};
 use gpuenv_prefix::{Environment, PrefixError, state::WheelState, wheels::Wheel};
 use gpuenv_solve::graph::name_of;
 use pep440_rs::Version;
@@ -23,6 +23,12 @@ pub(super) struct InstalledWheel {
     pub metadata: String,
     /// A requirement that installs it again from a folder or a repository, if it came from one.
     pub origin: Option<Requirement>,
+    /// The same for a file that was given by its address.
+    pub archive: Option<Requirement>,
+    /// gpuenv linked it, so the state says which file it is.
+    pub is_linked: bool,
+    /// What it needs on this system, each with whether only an extra needs it.
+    dependencies: Vec<(String, bool)>,
 }
 
 impl InstalledWheel {
@@ -38,10 +44,8 @@ impl InstalledWheel {
         }
     }
 
-    /// Each with whether only an extra needs it.
     pub fn dependencies(&self) -> impl Iterator<Item = (String, bool)> {
-        let headers = self.metadata.lines().take_while(|line| !line.is_empty());
-        dependency_names(headers.filter_map(|line| line.strip_prefix("Requires-Dist:")))
+        self.dependencies.iter().cloned()
     }
 }
 
@@ -64,12 +68,23 @@ impl InstalledWheels {
         environment: &Environment,
         records: &[RepoDataRecord],
     ) -> Result<Self, PrefixError> {
+        let markers = marker_values(records);
         let describe = |wheel: Wheel| {
-            let origin = Requirement::parse(&environment.requirement(&wheel), Path::new("")).ok();
+            let origin = environment.wheel_origin(&wheel);
+            let origin_if = |is_archive: bool| {
+                let origin = origin
+                    .as_ref()
+                    .filter(|origin| origin.is_archive == is_archive)?;
+                Requirement::parse(&origin.requirement, Path::new("")).ok()
+            };
+            let metadata = environment.wheel_metadata(&wheel);
             InstalledWheel {
                 version: wheel.version.parse().ok(),
-                metadata: environment.wheel_metadata(&wheel),
-                origin: origin.filter(|requirement| requirement.location.is_some()),
+                dependencies: dependency_names(&metadata, &markers).collect(),
+                metadata,
+                origin: origin_if(false),
+                archive: origin_if(true),
+                is_linked: environment.has_linked(&wheel),
                 wheel,
             }
         };
@@ -132,9 +147,53 @@ impl InstalledWheels {
         Some(self.meeting(requirement)?.wheel.clone())
     }
 
-    /// The options that say where the wheels came from, as lines of a pip section.
-    pub fn option_lines(&self) -> Vec<String> {
-        requirements_in(&self.state).options.to_lines()
+    /// The lines of a pip section that installs every wheel again, from where it came.
+    pub fn exact_lines(&self) -> Vec<String> {
+        let remembered = self.remembered();
+        let mut lines = remembered.options.to_lines();
+        for wheel in &self.wheels {
+            let mut given = remembered
+                .requirements
+                .iter()
+                .filter(|requirement| requirement.location.is_some());
+            let given = given.find(|requirement| {
+                self.meeting(requirement)
+                    .is_some_and(|met| met.name() == wheel.name())
+            });
+            // A source from an index is built by its address too, though nobody gave that.
+            let archive = wheel
+                .archive
+                .as_ref()
+                .filter(|_| !self.managed.contains(wheel.name()));
+            lines.push(match wheel.origin.as_ref().or(given).or(archive) {
+                Some(requirement) => requirement.line.clone(),
+                None => format!("{}=={}", wheel.name(), wheel.wheel.version),
+            });
+        }
+        lines
+    }
+
+    /// Whether that very file or source is installed. Another hash is another wheel.
+    pub(super) fn has_file(&self, package: &Package) -> bool {
+        let Some(wheel) = self
+            .get(&package.name)
+            .filter(|wheel| is_same(wheel, package))
+        else {
+            return false;
+        };
+        let mut stored = self.state.installed.iter();
+        let stored = stored.find(|stored| stored.name == package.name);
+        let is_built = matches!(package.source, Source::Build { .. });
+        match (stored, package.to_stored()) {
+            (Some(ours), Some(wanted)) if is_built || wheel.is_linked => {
+                match (&ours.sha256, &wanted.sha256) {
+                    (Some(ours), Some(wanted)) => ours == wanted,
+                    _ => ours.location == wanted.location,
+                }
+            }
+            // What was built by hand is not built again.
+            _ => is_built,
+        }
     }
 
     /// The conda package that holds a distribution.
@@ -312,8 +371,8 @@ impl InstalledWheels {
                 .installed
                 .iter()
                 .map(Package::from_stored)
-                .find(|stored| is_same(wheel, stored));
-            match (stored, &wheel.origin) {
+                .find(|stored| stored.name == wheel.name() && self.has_file(stored));
+            match (stored, wheel.origin.as_ref().or(wheel.archive.as_ref())) {
                 (Some(package), _) => known.push(package),
                 (None, Some(origin)) => unknown.push(origin.clone()),
                 (None, None) => unknown.extend(by_name(
@@ -369,8 +428,20 @@ impl InstalledWheels {
     }
 }
 
+/// What markers can know of an environment with these conda packages.
+pub fn marker_values(records: &[RepoDataRecord]) -> MarkerValues {
+    let python = records
+        .iter()
+        .find(|record| name_of(record) == FACTS.packages.interpreter);
+    let python = python.map(|record| &record.package_record);
+    MarkerValues {
+        platform: python.and_then(|python| python.subdir.parse().ok()),
+        python: python.map(|python| python.version.to_string()),
+    }
+}
+
 /// Whether an installed wheel is that package. A source's version may be unknown until it is built.
-pub(super) fn is_same(installed: &InstalledWheel, package: &Package) -> bool {
+fn is_same(installed: &InstalledWheel, package: &Package) -> bool {
     installed.name() == package.name
         && (package.version.is_none() || package.version == installed.version)
 }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use gpuenv_channel::redact;
-use gpuenv_gpu::facts::FACTS;
-use gpuenv_manifest::requirements::{PipOptions, Requirement, Requirements};
+use gpuenv_manifest::Address;
+
+use gpuenv_manifest::requirements::{PipOptions, Requirement, Requirements, quoted};
 use gpuenv_prefix::state::{StoredWheel, WheelState};
 
-use crate::indexes::CPU_FOLDER;
+use crate::indexes::is_pytorchs_index;
 
 /// What one revision asked for.
 pub fn requirements_in(state: &WheelState) -> Requirements {
@@ -24,7 +24,12 @@ pub fn requirements_in(state: &WheelState) -> Requirements {
 
 pub(super) fn to_state(requirements: &Requirements, installed: Vec<StoredWheel>) -> WheelState {
     let lines = |requirements: &[Requirement]| requirements.iter().map(stored_line).collect();
-    let redacted = |lines: Vec<String>| lines.iter().map(|line| redact_line(line)).collect();
+    let redacted = |lines: Vec<String>| {
+        lines
+            .iter()
+            .map(|line| Address::public_line(line))
+            .collect()
+    };
     let mut options = requirements.options.clone();
     let first_indexes = std::mem::take(&mut options.first_indexes);
     WheelState {
@@ -39,33 +44,20 @@ pub(super) fn to_state(requirements: &Requirements, installed: Vec<StoredWheel>)
 /// The options that serve an earlier command's requirements and a later one's alike.
 pub(super) fn for_both(earlier: PipOptions, later: PipOptions) -> PipOptions {
     let mut options = earlier.widened_by(later);
-    // Asked first, it would give its stale copies of other projects. gpuenv finds it by itself.
+    // gpuenv finds it by itself, or the one that suits a later target.
     options
         .first_indexes
-        .retain(|index| !is_pytorchs_index(index));
+        .retain(|index| !is_pytorchs_index(index, None));
     options
-}
-
-fn is_pytorchs_index(address: &str) -> bool {
-    let folder = address.trim_end_matches('/').rsplit_once("/whl/");
-    folder.is_some_and(|(_, folder)| {
-        folder == CPU_FOLDER || FACTS.oldest_device_of_index(folder).is_some()
-    })
 }
 
 fn stored_line(requirement: &Requirement) -> String {
-    let mut line = redact_line(&requirement.line);
+    let mut line = Address::public_line(&requirement.line);
+    for setting in &requirement.config_settings {
+        line += &format!(" --config-settings {}", quoted(setting));
+    }
     for hash in &requirement.hashes {
         line += &format!(" --hash=sha256:{hash}");
     }
     line
-}
-
-/// A secret that is given as `${VARIABLE}` is not in the line, so such a line stays whole.
-fn redact_line(line: &str) -> String {
-    if line.contains("${") {
-        line.to_owned()
-    } else {
-        redact(line)
-    }
 }

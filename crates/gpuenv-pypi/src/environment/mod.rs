@@ -5,10 +5,12 @@ mod memory;
 mod plan;
 mod portable;
 mod stamps;
+mod ties;
 mod wishes;
 
-pub use installed::InstalledWheels;
+pub use installed::{InstalledWheels, marker_values};
 pub use memory::requirements_in;
+pub(crate) use plan::is_at;
 pub use plan::{PlannedWheel, WheelList, WheelPlan};
 pub(crate) use stamps::{Basis, BuildStamp, add_to_wheel};
 pub use stamps::{StaleBuild, stale_builds};

@@ -8,8 +8,8 @@ use gpuenv_prefix::{WheelFile, state::WheelState, wheels::Wheel};
 use rattler_conda_types::Subdir;
 
 use super::{
-    installed::{InstalledWheel, InstalledWheels, is_same, without_revision},
-    memory::to_state,
+    installed::{InstalledWheel, InstalledWheels, without_revision},
+    memory::{requirements_in, to_state},
     wishes::Wishes,
 };
 use crate::{
@@ -64,7 +64,8 @@ pub struct WheelPlan {
     pub options: PipOptions,
     /// What a build's dependencies have to keep to.
     pub(crate) constraints: Vec<String>,
-    pub(crate) config_settings: Vec<String>,
+    /// The requirements that have `--config-settings` of their own.
+    pub(crate) with_config_settings: Vec<Requirement>,
     /// A folder is built even if a wheel of the same files is in the cache.
     pub(crate) builds_afresh: bool,
 }
@@ -102,6 +103,52 @@ impl WheelPlan {
             state: installed.state.clone(),
             options: installed.remembered().options,
             ..Self::default()
+        }
+    }
+
+    /// The plan that installs the same files again for those of these wheels that gpuenv installed.
+    pub fn of_repair(
+        names: &[String],
+        installed: &InstalledWheels,
+        platform: Subdir,
+        notes: &BinaryNotes,
+    ) -> Self {
+        let judge = Judge { platform, notes };
+        let remembered = requirements_in(&installed.state);
+        let mut install = Vec::new();
+        for stored in &installed.state.installed {
+            if names.contains(&stored.name) && installed.has(&stored.name) {
+                let mut package = Package::from_stored(stored);
+                let requirement = remembered
+                    .requirements
+                    .iter()
+                    .find(|requirement| requirement.name.as_ref() == Some(&stored.name));
+                if let Source::Wheel { is_direct, .. } = &mut package.source {
+                    *is_direct =
+                        requirement.is_some_and(|requirement| requirement.location.is_some());
+                }
+                let cuda_use = judge.classify(&package);
+                install.push(PlannedWheel {
+                    package,
+                    earlier_use: Some(cuda_use.clone()),
+                    cuda_use,
+                    reason: None,
+                    is_requested: requirement.is_some(),
+                });
+            }
+        }
+        let Self {
+            install,
+            remove,
+            with_config_settings,
+            ..
+        } = Self::new(install, &BTreeSet::new(), &remembered, installed, &[]);
+        Self {
+            install,
+            remove,
+            with_config_settings,
+            builds_afresh: true,
+            ..Self::of_no_change(installed)
         }
     }
 
@@ -220,20 +267,7 @@ impl WheelPlan {
             platform: list.platform,
             notes,
         };
-        let is_there = |package: &Package| {
-            let stored = installed
-                .state
-                .installed
-                .iter()
-                .find(|stored| stored.name == package.name);
-            let is_other_source = matches!(package.source, Source::Build { .. })
-                && stored.is_some_and(|stored| {
-                    Some(stored.location.as_str()) != package.source.location()
-                });
-            !list.is_new_python
-                && !is_other_source
-                && installed.wheels.iter().any(|wheel| is_same(wheel, package))
-        };
+        let is_there = |package: &Package| !list.is_new_python && installed.has_file(package);
         let mut install = Vec::new();
         for package in list.packages.iter().filter(|package| !is_there(package)) {
             let mut requirements = list.requirements.requirements.iter();
@@ -391,10 +425,11 @@ impl WheelPlan {
         let state = to_state(requirements, files);
         Self {
             changes_state: state != installed.state,
-            config_settings: requirements
+            with_config_settings: requirements
                 .requirements
                 .iter()
-                .flat_map(|requirement| requirement.config_settings.clone())
+                .filter(|requirement| !requirement.config_settings.is_empty())
+                .cloned()
                 .collect(),
             install,
             remove,
@@ -426,6 +461,6 @@ pub struct WheelList<'a> {
     pub is_new_python: bool,
 }
 
-fn is_at(requirement: &Requirement, location: &str) -> bool {
+pub(crate) fn is_at(requirement: &Requirement, location: &str) -> bool {
     requirement.location.as_deref().map(without_revision) == Some(without_revision(location))
 }

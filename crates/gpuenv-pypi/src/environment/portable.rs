@@ -1,10 +1,9 @@
 //! What was asked of pip, in a form that holds on any platform and for any GPU.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::requirements::Requirement;
 
 use super::installed::{InstalledWheel, InstalledWheels, by_name};
-use crate::indexes::CPU_FOLDER;
+use crate::indexes::is_for_one_variant;
 
 impl InstalledWheels {
     /// As [`Self::requested_lines`], at the installed releases, and without a choice of variant.
@@ -17,6 +16,9 @@ impl InstalledWheels {
             .retain(|url| !is_for_one_variant(url));
         options.first_indexes.retain(|url| !is_for_one_variant(url));
 
+        options
+            .project_indexes
+            .retain(|tie| !is_for_one_variant(&tie.url));
         let mut lines = options.to_lines();
         for requirement in &remembered.requirements {
             lines.push(self.at_installed_release(requirement));
@@ -50,10 +52,4 @@ fn pinned(wheel: &InstalledWheel, extras: &[String]) -> String {
     };
     by_name(wheel.name(), extras, &specifier)
         .map_or_else(|| wheel.name().to_owned(), |requirement| requirement.line)
-}
-
-/// Whether the address is that of one of PyTorch's indexes, among which gpuenv chooses itself.
-fn is_for_one_variant(url: &str) -> bool {
-    let folder = url.trim_end_matches('/').rsplit('/').next();
-    folder.is_some_and(|folder| folder == CPU_FOLDER || FACTS.is_wheel_index(folder))
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuenv_manifest::requirements::{Requirement, Requirements};
+use gpuenv_manifest::requirements::{PipOptions, ProjectIndex, Requirement, Requirements};
 use rattler_conda_types::Subdir;
 
 use super::{
     installed::{InstalledWheel, InstalledWheels, by_name},
     memory::for_both,
+    ties::ties_of,
 };
 use crate::{
     choice::{KeptWheel, Precedent},
@@ -168,20 +169,27 @@ impl Wishes {
             planner.keep_installed_source(requirement);
         }
         if change.fetches_only_what_it_adds() {
-            // As with pip, an earlier command's indexes and constraints do not bind this one.
-            to_resolve.options = change.added.options.clone();
+            // As with pip, an earlier command's indexes and constraints do not bind new projects.
+            let earlier = std::mem::take(&mut to_resolve.options);
+            // What a project says of its dependencies holds for as long as they are installed.
+            to_resolve.options.project_indexes = earlier.project_indexes;
+            to_resolve.options.index_names = earlier.index_names;
+            to_resolve.options.uv_settings = earlier.uv_settings;
             to_resolve.constraints.clear();
             to_resolve.merge(change.added.clone());
         } else {
-            add_to(&mut to_resolve, &change.added);
+            add_to(&mut to_resolve, &change.added, installed);
         }
+        let ties = planner.ties(&remembered.options, &to_resolve.options);
+        to_resolve.options.project_indexes.extend(ties);
         // To remember a requirement would bring its dependencies with the next change.
         let is_one_off = change.added.options.no_deps && change.added.listed_files.is_empty();
         if !is_one_off {
-            add_to(&mut remembered, &change.added);
+            add_to(&mut remembered, &change.added, installed);
         }
-        // These two say how this command installs, not what the environment holds.
+        // These say how this command installs, not what the environment holds.
         remembered.options.no_deps = false;
+        remembered.options.require_hashes = false;
         remembered.options.no_build_isolation = false;
 
         let staying = planner.staying(&to_resolve);
@@ -205,16 +213,22 @@ impl Wishes {
 }
 
 /// Adds a command's requirements to those of earlier commands, whose options may be other ones.
-fn add_to(earlier: &mut Requirements, added: &Requirements) {
+fn add_to(earlier: &mut Requirements, added: &Requirements, installed: &InstalledWheels) {
     if added.requirements.is_empty() && added.remote_includes.is_empty() {
         return;
     }
     let earlier_options = std::mem::take(&mut earlier.options);
     earlier.merge(added.clone());
-    if earlier.requirements.len() > added.requirements.len() {
+    let replaces_all = earlier.requirements.len() <= added.requirements.len();
+    if replaces_all {
+        earlier.constraints.clone_from(&added.constraints);
+    }
+    // A project that is named again without its index still comes from there.
+    let keeps_indexes = !installed.managed.is_empty() && added.options.indexes().next().is_none();
+    if !replaces_all || keeps_indexes {
         earlier.options = for_both(earlier_options, added.options.clone());
     } else {
-        earlier.constraints.clone_from(&added.constraints);
+        earlier.options = added.options.clone();
     }
 }
 
@@ -233,6 +247,27 @@ impl Planner<'_> {
                 .map(InstalledWheel::name)
         };
         name_of(old).is_some() && name_of(old) == name_of(new)
+    }
+
+    /// Ties the installed wheels to their indexes, but for those that this command names with another.
+    fn ties(&self, earlier: &PipOptions, now: &PipOptions) -> Vec<ProjectIndex> {
+        let added = &self.change.added;
+        let names_a_source =
+            added.options.indexes().next().is_some() || !added.options.find_links.is_empty();
+        let mut ties = Vec::new();
+        for wheel in &self.installed.state.installed {
+            let named = added
+                .requirements
+                .iter()
+                .find(|new| new.name.as_ref() == Some(&wheel.name));
+            let is_moved = named.is_some_and(|new| names_a_source || new.location.is_some());
+            if !is_moved && self.installed.has(&wheel.name) {
+                let may_stay =
+                    named.is_none() && !self.is_upgraded(&wheel.name) && !self.change.is_new_python;
+                ties.extend(ties_of(wheel, earlier, now, may_stay));
+            }
+        }
+        ties
     }
 
     fn is_upgraded(&self, name: &str) -> bool {

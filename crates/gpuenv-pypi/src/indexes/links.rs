@@ -1,9 +1,9 @@
 //! Reads and writes pages of links, as simple indexes (PEP 503) and `--find-links` have them.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use gpuenv_channel::ChannelError;
-use gpuenv_manifest::{expand_variables, requirements::PipOptions};
+use gpuenv_manifest::{Address, requirements::PipOptions};
 use gpuenv_prefix::wheels::normal_name;
 use pep440_rs::Version;
 use rattler_digest::{Sha256, compute_bytes_digest};
@@ -14,7 +14,8 @@ use crate::{network::WheelNetwork, package::file_name};
 /// The folder of the cache that keeps pages for offline use.
 pub(crate) const PAGE_CACHE: &str = "wheel-indexes";
 /// The attributes of a link that a resolver needs.
-const KEPT_ATTRIBUTES: [&str; 4] = [
+const KEPT_ATTRIBUTES: [&str; 5] = [
+    "data-upload-time",
     "data-requires-python",
     "data-core-metadata",
     "data-dist-info-metadata",
@@ -33,6 +34,20 @@ impl Link {
     /// The project and the version, if it leads to a wheel.
     pub fn wheel(&self) -> Option<(String, Version)> {
         wheel_in(&file_name(&self.url))
+    }
+
+    /// The version, if it leads to a wheel or a source archive of the project.
+    pub fn release(&self, project: &str) -> Option<Version> {
+        let of_source = || {
+            let file = file_name(&self.url);
+            let (name, version) = file
+                .strip_suffix(".tar.gz")
+                .or(file.strip_suffix(".zip"))?
+                .rsplit_once('-')?;
+            Some((normal_name(name), version.parse().ok()?))
+        };
+        let (name, version) = self.wheel().or_else(of_source)?;
+        (name == project).then_some(version)
     }
 
     /// The project, if it leads to a project's page.
@@ -68,7 +83,13 @@ pub(super) fn read_links(network: &WheelNetwork, url: &Url) -> Result<Vec<Link>,
     let links = parse_links(&page.text, page.redirected_to.as_ref().unwrap_or(url));
     if url.scheme() != "file" {
         // The copy only serves a later run that is offline.
-        let text = gpuenv_channel::redact(&render_links(&links));
+        let public = |link: &Link| {
+            Some(Link {
+                url: Address::public(link.url.as_str()).parse().ok()?,
+                attributes: link.attributes.clone(),
+            })
+        };
+        let text = render_links(&Vec::from_iter(links.iter().filter_map(public)));
         let _ = fs::create_dir_all(folder).and_then(|()| fs::write(copy, text));
     }
     Ok(links)
@@ -81,10 +102,8 @@ pub(crate) fn read_project(
     project: &str,
 ) -> Result<Vec<Link>, ChannelError> {
     let mut url = index.clone();
-    url.set_path(&format!(
-        "{}/{project}/",
-        index.path().trim_end_matches('/')
-    ));
+    let page = format!("{}/{project}", index.path().trim_end_matches('/'));
+    url.set_path(&format!("{}/", page.trim_end_matches('/')));
     match read_links(network, &url) {
         // Storage servers, PyTorch's among them, say so with 403.
         Err(
@@ -95,6 +114,36 @@ pub(crate) fn read_project(
         ) => Ok(Vec::new()),
         outcome => outcome,
     }
+}
+
+/// The links to a project's files on one page, or in one local folder.
+pub(super) fn read_flat(
+    network: &WheelNetwork,
+    place: &Url,
+    project: &str,
+) -> Result<Vec<Link>, ChannelError> {
+    let mut links = links_at(network, place)?;
+    links.retain(|link| link.release(project).is_some());
+    Ok(links)
+}
+
+fn links_at(network: &WheelNetwork, place: &Url) -> Result<Vec<Link>, ChannelError> {
+    let folder = place
+        .to_file_path()
+        .ok()
+        .filter(|_| place.scheme() == "file");
+    let Some(entries) = folder.and_then(|folder| fs::read_dir(folder).ok()) else {
+        return read_links(network, place);
+    };
+    let urls = entries
+        .flatten()
+        .filter_map(|entry| Url::from_file_path(entry.path()).ok());
+    Ok(urls
+        .map(|url| Link {
+            url,
+            attributes: String::new(),
+        })
+        .collect())
 }
 
 fn parse_links(html: &str, base: &Url) -> Vec<Link> {
@@ -139,34 +188,38 @@ pub(crate) fn wheels_on_offer(
     options: &PipOptions,
     projects: &[&str],
 ) -> Vec<(String, Version)> {
-    let on_page = |address: &str| {
-        let url = address.parse().ok();
-        let links = url.and_then(|url| read_links(network, &url).ok());
-        Vec::from_iter(links.iter().flatten().filter_map(Link::wheel))
-    };
-    let mut wheels = Vec::new();
-    for index in options.indexes().map(|index| expand_variables(index)) {
-        for project in projects {
-            wheels.extend(on_page(&format!(
-                "{}/{project}/",
-                index.trim_end_matches('/')
-            )));
-        }
+    let mut pages = Vec::new();
+    for index in options.indexes().filter_map(|index| network.url_of(index)) {
+        pages.extend(
+            projects
+                .iter()
+                .map(|project| read_project(network, &index, project)),
+        );
     }
-    for place in options
+    for tie in options
+        .project_indexes
+        .iter()
+        .filter(|tie| projects.contains(&tie.project.as_str()))
+    {
+        pages.extend(network.url_of(&tie.url).map(|url| {
+            if tie.is_flat {
+                links_at(network, &url)
+            } else {
+                read_project(network, &url, &tie.project)
+            }
+        }));
+    }
+    let places = options
         .find_links
         .iter()
-        .map(|place| expand_variables(place))
-    {
-        match fs::read_dir(Path::new(&place)) {
-            Ok(entries) => wheels.extend(
-                entries
-                    .flatten()
-                    .filter_map(|entry| wheel_in(&entry.file_name().to_string_lossy())),
-            ),
-            Err(_) => wheels.extend(on_page(&place)),
-        }
-    }
+        .filter_map(|place| network.url_of(place));
+    pages.extend(places.map(|place| links_at(network, &place)));
+    let mut wheels: Vec<_> = pages
+        .iter()
+        .flatten()
+        .flatten()
+        .filter_map(Link::wheel)
+        .collect();
     wheels.retain(|(name, _)| projects.contains(&name.as_str()));
     wheels
 }

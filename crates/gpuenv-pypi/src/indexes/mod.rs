@@ -2,6 +2,9 @@
 
 mod links;
 mod pytorch;
+mod sources;
 
 pub(crate) use links::{Link, PAGE_CACHE, read_project, render_links, wheels_on_offer};
-pub(crate) use pytorch::{CPU_FOLDER, PytorchIndex, PytorchIndexes};
+pub use pytorch::is_pytorchs_index;
+pub(crate) use pytorch::{CPU_FOLDER, PytorchIndex, PytorchIndexes, is_for_one_variant};
+pub(crate) use sources::Sources;

@@ -6,7 +6,6 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
-    convert::Infallible,
     rc::Rc,
 };
 
@@ -15,12 +14,69 @@ use gpuenv_gpu::facts::FACTS;
 use pep440_rs::Version;
 use url::Url;
 
-use super::links::{Link, read_links, read_project};
+use super::links::{Link, read_project};
 use crate::{network::WheelNetwork, package::local_part};
 
 const PYTORCH_WHEELS: &str = "https://download.pytorch.org/whl";
 pub(crate) const CPU_FOLDER: &str = "cpu";
 const CONNECTIONS: usize = 8;
+
+/// Whether an index's last folder names a variant, as `cu126` and `cpu` do.
+pub(crate) fn is_for_one_variant(address: &str) -> bool {
+    let folder = address
+        .trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
+    let has_version_after = |start| {
+        folder
+            .strip_prefix(start)
+            .is_some_and(|version: &str| version.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    [CPU_FOLDER, "xpu"].contains(&folder) || has_version_after("cu") || has_version_after("rocm")
+}
+
+/// Whether the address is that of one of PyTorch's indexes: on its own server, on a mirror that has
+/// its name, or on the configured `server`. Other projects name their folders in the same way.
+pub fn is_pytorchs_index(address: &str, server: Option<&str>) -> bool {
+    let is_on_server =
+        server.is_some_and(|server| address.starts_with(server.trim_end_matches('/')));
+    is_for_one_variant(address) && (is_on_server || address.contains("pytorch"))
+}
+
+/// Links to all that an index has of PyTorch's own projects and their libraries.
+pub(super) fn own_links(network: &WheelNetwork, index: &Url) -> Result<Vec<Link>, ChannelError> {
+    let facts = &FACTS.packages;
+    let is_own =
+        |name: &str| facts.index_projects.contains(name) || facts.index_libraries.contains(name);
+    links_of_projects(network, index, facts.indexed_wheels.iter(), is_own)
+}
+
+/// Reads the `certain` projects, and the wanted ones among those that the index's root page lists.
+fn links_of_projects<'a>(
+    network: &WheelNetwork,
+    index: &Url,
+    certain: impl Iterator<Item = &'a str>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Link>, ChannelError> {
+    let root = read_project(network, index, "")?;
+    let listed = root
+        .iter()
+        .filter_map(Link::project_page)
+        .filter(|name| is_wanted(name));
+    let projects = Vec::from_iter(BTreeSet::from_iter(
+        listed.chain(certain.map(str::to_owned)),
+    ));
+    let pages = in_parallel(&projects, CONNECTIONS, |project, _| {
+        read_project(network, index, project)
+    })?;
+    let mut links: Vec<_> = root
+        .into_iter()
+        .chain(pages.into_iter().flatten())
+        .collect();
+    links.retain(|link| link.wheel().is_some_and(|(name, _)| is_wanted(&name)));
+    Ok(links)
+}
 
 /// What one index has of PyTorch's own projects.
 pub(crate) struct PytorchIndex {
@@ -42,23 +98,7 @@ impl PytorchIndex {
     pub fn libraries(&self, network: &WheelNetwork) -> &[Link] {
         self.libraries.get_or_init(|| {
             let is_library = |name: &str| FACTS.packages.index_libraries.contains(name);
-            let root = read_links(network, &self.url).unwrap_or_default();
-            let projects: Vec<_> = root
-                .iter()
-                .filter_map(Link::project_page)
-                .filter(|name| is_library(name))
-                .collect();
-            let index_url = &self.url;
-            let read = |project: &String, _: &dyn Fn() -> bool| {
-                Ok::<_, Infallible>(read_project(network, index_url, project).unwrap_or_default())
-            };
-            let Ok(pages) = in_parallel(&projects, CONNECTIONS, read);
-            let mut links: Vec<_> = root
-                .into_iter()
-                .chain(pages.into_iter().flatten())
-                .collect();
-            links.retain(|link| link.wheel().is_some_and(|(name, _)| is_library(&name)));
-            links
+            links_of_projects(network, &self.url, [].into_iter(), is_library).unwrap_or_default()
         })
     }
 }

@@ -13,6 +13,7 @@ use pep440_rs::Version;
 use super::{
     job::{Job, Resolution},
     session::Session,
+    setup::UvSetup,
     uv,
 };
 use crate::{error::PypiError, package::Package};
@@ -29,6 +30,7 @@ pub(super) fn resolve(
     let default_index = DefaultIndex {
         session: Session {
             network: &network,
+            setup: &UvSetup::new(&network),
             ..*session
         },
         job,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use gpuenv_manifest::pip::requirement_name;
+use gpuenv_manifest::{pip::requirement_name, requirements::MarkerValues};
 use gpuenv_prefix::wheels::normal_name;
 
 #[derive(Debug, Clone, Default)]
@@ -69,17 +69,19 @@ impl Graph {
     }
 }
 
-/// The names in `Requires-Dist` values, each with whether only an extra needs it.
+/// What a distribution's metadata says that it needs here, each with whether only an extra does.
 pub(crate) fn dependency_names<'a>(
-    requirements: impl Iterator<Item = &'a str>,
+    metadata: &'a str,
+    here: &'a MarkerValues,
 ) -> impl Iterator<Item = (String, bool)> {
-    requirements.filter_map(|requirement| {
-        let is_optional = requirement
-            .split_once(';')
-            .is_some_and(|(_, marker)| marker.contains("extra"));
-        Some((
-            normal_name(requirement_name(requirement.trim())?),
-            is_optional,
-        ))
+    let headers = metadata.lines().take_while(|line| !line.is_empty());
+    headers.filter_map(|line| {
+        let requirement = line.strip_prefix("Requires-Dist:")?;
+        let marker = requirement.split_once(';').map(|(_, marker)| marker);
+        if marker.is_some_and(|marker| here.rules_out(marker)) {
+            return None;
+        }
+        let name = normal_name(requirement_name(requirement.trim())?);
+        Some((name, marker.is_some_and(|marker| marker.contains("extra"))))
     })
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_manifest::requirements::{PipOptions, Requirement};
+use gpuenv_manifest::requirements::Requirement;
 use jiff::Timestamp;
 use pep440_rs::Version;
 use rattler_conda_types::Subdir;
@@ -32,7 +32,13 @@ pub(crate) struct Job {
     pub links: Vec<Link>,
     /// A folder of wheels to offer too.
     pub stand_ins: Option<PathBuf>,
+    /// The projects in that folder.
+    pub offered: Vec<String>,
     pub no_deps: bool,
+    /// Ask no index, so that only what is offered here can be taken.
+    pub no_index: bool,
+    /// The SHA-256 hashes that constraints allow, by project.
+    pub hashes: BTreeMap<String, Vec<String>>,
     /// Take the projects that are named for having no dependencies, and so build none of them.
     pub skip_metadata: bool,
     /// The platform of a lock, or a foreign one. Without it, the wheels are for this very machine.
@@ -66,23 +72,9 @@ impl Resolution {
     }
 }
 
-/// The options that uv and pip both read from a requirements file, where passwords are not seen.
-pub(crate) fn option_lines(options: &PipOptions) -> Vec<String> {
-    let readable = PipOptions {
-        trusted_hosts: Vec::new(),
-        pre: false,
-        no_build_isolation: false,
-        no_deps: false,
-        ..options.clone()
-    };
-    readable.to_lines()
-}
-
 /// A job, written into a folder that only this user can read.
 pub(super) struct JobFiles {
     pub folder: TempDir,
-    /// The text of the requirements file.
-    pub text: String,
 }
 
 impl JobFiles {
@@ -90,9 +82,10 @@ impl JobFiles {
     pub const CONSTRAINTS: &str = "constraints.txt";
     pub const BUILD_CONSTRAINTS: &str = "build-constraints.txt";
 
-    pub fn write(job: &Job, options: &PipOptions) -> io::Result<Self> {
+    /// `lines` say where to look.
+    pub fn write(job: &Job, mut lines: Vec<String>) -> io::Result<Self> {
         let folder = TempDir::with_prefix("gpuenv-resolve-")?;
-        let mut lines = option_lines(options);
+
         if let Some(stand_ins) = &job.stand_ins {
             lines.push(find_links_line(stand_ins));
         }
@@ -118,7 +111,7 @@ impl JobFiles {
             folder.path().join(Self::BUILD_CONSTRAINTS),
             job.build_constraints.join("\n"),
         )?;
-        Ok(Self { folder, text })
+        Ok(Self { folder })
     }
 }
 

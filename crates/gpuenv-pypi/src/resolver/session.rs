@@ -10,6 +10,7 @@ use gpuenv_channel::redact;
 use gpuenv_prefix::tethered_output;
 use pep440_rs::Version;
 
+use super::setup::UvSetup;
 use crate::{error::PypiError, event::Event, evidence::BinaryNotes, network::WheelNetwork};
 
 /// The oldest uv that is known to read a local page of links, and preferences from a pylock.
@@ -45,6 +46,7 @@ pub fn is_suitable_uv(program: &Path) -> bool {
 
 pub struct Session<'a> {
     pub network: &'a WheelNetwork,
+    pub setup: &'a UvSetup<'a>,
     pub tools: &'a Tools,
     pub notes: &'a BinaryNotes,
     pub report: &'a dyn Fn(Event<'_>),
@@ -58,13 +60,7 @@ pub(super) struct Finished {
 }
 
 impl Session<'_> {
-    /// `requirements` is the text that the command is to resolve.
-    pub(super) fn run(
-        &self,
-        command: &mut Command,
-        requirements: &str,
-    ) -> Result<Finished, PypiError> {
-        self.network.pass_to(command, requirements);
+    pub(super) fn run(&self, command: &mut Command) -> Result<Finished, PypiError> {
         // Resolving must leave no trace in the environment whose Python it uses.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
         let started = Instant::now();

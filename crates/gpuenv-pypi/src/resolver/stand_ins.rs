@@ -20,7 +20,7 @@ pub(crate) const CONDA_MARK: &str = "conda";
 const BUILD_MARK: &str = "installed";
 
 pub(crate) struct StandIn<'a> {
-    name: &'a str,
+    pub name: &'a str,
     pub version: String,
     /// The lines of the real metadata that say what it needs.
     dependency_lines: Vec<&'a str>,

@@ -1,16 +1,18 @@
 //! Resolves with `uv pip compile`.
 
-use std::{collections::BTreeMap, fs, process::Command};
+use std::{borrow::Cow, collections::BTreeMap, fs, process::Command};
 
-use gpuenv_manifest::pip::requirement_name;
+use gpuenv_manifest::{pip::requirement_name, requirements::add_setting};
 use gpuenv_prefix::wheels::normal_name;
 use rattler_conda_types::Subdir;
+use toml::Table;
 
 use super::{
     graph::Graph,
     job::{Job, JobFiles, Resolution},
     pylock::Pylock,
-    session::{Session, warnings_in},
+    session::{Finished, Session, warnings_in},
+    setup::limit_build_tools,
 };
 use crate::{
     error::PypiError,
@@ -24,14 +26,10 @@ const ANNOTATED_ANSWER: &str = "annotated.txt";
 const NO_ANSWER: i32 = 1;
 
 pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
-    let files = JobFiles::write(job, &session.network.options)?;
-    let folder = files.folder.path();
+    let compilation = Compilation::prepare(session, job)?;
+    let folder = compilation.files.folder.path();
     fs::write(folder.join(ANSWER), preferences(job))?;
-    if job.skip_metadata {
-        fs::write(folder.join("uv.toml"), empty_metadata(job))?;
-    }
-    let mut command = compile_command(session, job, &files)?;
-    let finished = session.run(command.args(["--output-file", ANSWER]), &files.text)?;
+    let finished = compilation.run(&["--output-file", ANSWER])?;
     match finished.status {
         Some(0) => {}
         Some(NO_ANSWER) => return Err(PypiError::Unresolvable(indented(&finished.messages))),
@@ -48,12 +46,21 @@ pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
             .requirements
             .iter()
             .filter(|requirement| requirement.name.as_ref() == Some(&entry.name));
-        let hashes: Vec<_> = requirements
+        let mut hashes: Vec<_> = requirements
             .flat_map(|requirement| requirement.hashes.clone())
             .collect();
+        if hashes.is_empty() {
+            hashes = job.hashes.get(&entry.name).cloned().unwrap_or_default();
+        }
         let (is_from_index, upload_time) = (entry.is_from_index(), entry.upload_time());
         let package = entry.into_package(folder, &hashes)?;
         if is_from_index && !is_stand_in(&package, job) {
+            if !job.no_index && session.setup.sources()?.is_from_elsewhere(&package) {
+                return Err(PypiError::Unresolvable(format!(
+                    "  {} is tied to an index that has no release which fits",
+                    package.name
+                )));
+            }
             upload_times.insert(package.name.clone(), upload_time);
         }
         packages.push(package);
@@ -84,24 +91,24 @@ pub(crate) fn graph(
         return Ok(Graph::default());
     }
     let packages = &resolution.packages;
-    let files = JobFiles::write(job, &session.network.options)?;
-    let answer = files.folder.path().join(ANNOTATED_ANSWER);
+    let compilation = Compilation::prepare(session, job)?;
+    let answer = compilation.files.folder.path().join(ANNOTATED_ANSWER);
     let pins = packages
         .iter()
         .filter_map(|package| Some(format!("{}=={}\n", package.name, package.version.as_ref()?)));
     fs::write(&answer, pins.collect::<String>())?;
-    let mut command = compile_command(session, job, &files)?;
-    command.args([
+    let arguments = [
+        "--offline",
         "--quiet",
         "--annotation-style",
         "line",
         "--output-file",
         ANNOTATED_ANSWER,
-    ]);
-    let mut finished = session.run(command.env("UV_OFFLINE", "1"), &files.text)?;
+    ];
+    let mut finished = compilation.run(&arguments)?;
     if finished.status != Some(0) {
         // An index may forbid caching its pages.
-        finished = session.run(command.env_remove("UV_OFFLINE"), &files.text)?;
+        finished = compilation.run(&arguments[1..])?;
     }
     if finished.status != Some(0) {
         return Err(PypiError::ResolverFailed(indented(&finished.messages)));
@@ -126,25 +133,104 @@ pub(crate) fn graph(
     Ok(graph)
 }
 
-fn compile_command(
-    session: &Session<'_>,
+/// A job that is ready for uv.
+struct Compilation<'a> {
+    session: &'a Session<'a>,
+    job: Cow<'a, Job>,
+    files: JobFiles,
+}
 
-    job: &Job,
-    files: &JobFiles,
-) -> Result<Command, PypiError> {
+impl<'a> Compilation<'a> {
+    fn prepare(session: &'a Session<'a>, job: &'a Job) -> Result<Self, PypiError> {
+        let mut job = Cow::Borrowed(job);
+        let lines = if job.no_index {
+            vec!["--no-index".to_owned()]
+        } else {
+            let sources = session.setup.sources()?;
+            if session
+                .network
+                .options
+                .index_strategy
+                .as_deref()
+                .is_some_and(|strategy| strategy != "first-index")
+            {
+                job.to_mut().constraints.extend(sources.ceilings());
+            }
+            sources.lines.clone()
+        };
+        let files = JobFiles::write(&job, lines)?;
+        Ok(Self {
+            session,
+            job,
+            files,
+        })
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<Finished, PypiError> {
+        let mut settings = self.settings()?;
+        loop {
+            let mut command = compile_command(self.session, &self.job)?;
+            self.session
+                .setup
+                .configure(&mut command, self.files.folder.path(), &settings)?;
+            let finished = self.session.run(command.args(arguments))?;
+            if finished.status == Some(0) || !limit_build_tools(&mut settings, &finished.messages) {
+                return Ok(finished);
+            }
+        }
+    }
+
+    fn settings(&self) -> Result<Table, PypiError> {
+        let job = &self.job;
+        let mut settings = self.session.setup.settings();
+        // gpuenv has settled where these come from, whatever a source's `[tool.uv.sources]` says.
+        let given = job
+            .requirements
+            .iter()
+            .filter(|requirement| requirement.location.is_some());
+        let mut settled: Vec<String> = given
+            .filter_map(|requirement| requirement.name.clone())
+            .collect();
+        settled.extend(job.offered.iter().cloned());
+        if !job.no_index {
+            settled.extend(self.session.setup.sources()?.tied_projects().cloned());
+        }
+        add_setting(&mut settings, "no-sources-package", settled.into());
+        if job.skip_metadata {
+            settings.insert("dependency-metadata".into(), empty_metadata(job).into());
+        }
+        Ok(settings)
+    }
+}
+
+fn compile_command(session: &Session<'_>, job: &Job) -> Result<Command, PypiError> {
     let options = &session.network.options;
     let mut command = Command::new(&session.tools.uv);
-    // In a folder of its own, uv finds no project's settings.
-    command.current_dir(files.folder.path());
     command.args([
         "pip",
         "compile",
         "--no-header",
-        "--no-sources",
         "--color",
         "never",
+        JobFiles::REQUIREMENTS,
     ]);
-    command.arg(JobFiles::REQUIREMENTS);
+    let own_settings = job
+        .requirements
+        .iter()
+        .filter_map(|requirement| Some((requirement.name.as_ref()?, &requirement.config_settings)));
+    for (name, settings) in own_settings {
+        command.args(
+            settings
+                .iter()
+                .map(|setting| format!("--config-settings-package={name}:{setting}")),
+        );
+    }
+    command.args(
+        options
+            .config_settings
+            .iter()
+            .map(|setting| format!("--config-setting={setting}")),
+    );
     // uv warns of an empty file.
     if !job.constraints.is_empty() {
         command.args(["--constraints", JobFiles::CONSTRAINTS]);
@@ -162,13 +248,7 @@ fn compile_command(
     if let Some(platform) = job.platform {
         command.args(["--python-platform", platform_name(platform)?]);
     }
-    // pip takes the best version of all its indexes, where uv would stop at the first that has any.
-    if !options.extra_index_urls.is_empty() {
-        command.args(["--index-strategy", "unsafe-best-match"]);
-    }
-    if options.pre {
-        command.args(["--prerelease", "allow"]);
-    }
+
     if options.no_build_isolation {
         command.arg("--no-build-isolation");
     }
@@ -195,19 +275,20 @@ fn preferences(job: &Job) -> String {
     text
 }
 
-fn empty_metadata(job: &Job) -> String {
-    let mut text = String::new();
+fn empty_metadata(job: &Job) -> Vec<Table> {
+    let mut entries = Vec::new();
     for requirement in &job.requirements {
         let Some(name) = &requirement.name else {
             continue;
         };
-        text += &format!("[[dependency-metadata]]\nname = \"{name}\"\n");
+        let mut entry = Table::from_iter([("name".to_owned(), name.as_str().into())]);
         // No index tells the version of a source that is given by its address.
         if requirement.location.is_some() {
-            text += "version = \"0\"\n";
+            entry.insert("version".into(), "0".into());
         }
+        entries.push(entry);
     }
-    text
+    entries
 }
 
 /// The oldest systems that are still in wide use.

@@ -71,7 +71,7 @@ impl<'a> HardConstraints<'a> {
             roots: BTreeMap::new(),
             requested: BTreeMap::new(),
             pinned: BTreeMap::new(),
-            implied_installer: ImpliedInstaller::find(pool),
+            implied_installer: ImpliedInstaller::find(pool).filter(|_| problem.adds_pip),
             caps: Vec::new(),
             toolkit_parts: ToolkitParts::new(pool),
         };
@@ -173,7 +173,7 @@ impl<'a> HardConstraints<'a> {
     /// for Python also pip.
     pub fn depends(&self, id: BuildId) -> impl Iterator<Item = &'a Dependency> + use<'a> {
         let (stated, added) = if self.problem.no_deps {
-            (None, self.demands_on_interpreter(id))
+            (None, self.demands_despite_no_deps(id))
         } else {
             (Some(self.pool.depends(id)), self.implied_depends(id))
         };
@@ -191,9 +191,9 @@ impl<'a> HardConstraints<'a> {
         implied
     }
 
-    /// Even under `--no-deps`, a new build must suit the environment's Python, which would
-    /// otherwise not find its files.
-    fn demands_on_interpreter(&self, id: BuildId) -> Vec<&'a Dependency> {
+    /// Even under `--no-deps`, a new build must suit the system, and the environment's Python,
+    /// which would otherwise not find its files.
+    fn demands_despite_no_deps(&self, id: BuildId) -> Vec<&'a Dependency> {
         let pool = self.pool;
         let packages = &FACTS.packages;
         let is_interpreter = |name: NameId| {
@@ -205,9 +205,10 @@ impl<'a> HardConstraints<'a> {
         }
         pool.depends(id)
             .filter(|dependency| {
-                dependency
-                    .name
-                    .is_some_and(|name| is_interpreter(name) && self.is_root(name))
+                dependency.is_virtual()
+                    || dependency
+                        .name
+                        .is_some_and(|name| is_interpreter(name) && self.is_root(name))
             })
             .collect()
     }

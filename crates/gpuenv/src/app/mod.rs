@@ -43,6 +43,10 @@ impl App {
             offline: global.offline,
             insecure: global.insecure,
             no_cache: global.no_cache,
+            allow_unsuitable: global.allow_unsuitable,
+            reads_mambas_settings: stand_in
+                .as_ref()
+                .is_some_and(|stand_in| stand_in.tool != Tool::Conda),
             exclude_newer: global.exclude_newer.clone(),
             probe_program: env::current_exe().ok(),
             frontend: Some(terminal.clone()),
@@ -69,7 +73,7 @@ impl App {
     /// The options of a change of packages. With no terminal conda goes ahead, and its callers count
     /// on that. Replacing an environment still takes `-y`.
     pub fn apply_options(&self, flags: &ApplyFlags) -> ApplyOptions {
-        let mut options = flags.to_options(self.yes);
+        let mut options = flags.to_options(self.yes, self.engine.settings());
         options.assume_yes |= self.stand_in.is_some() && !io::stdin().is_terminal();
         options
     }

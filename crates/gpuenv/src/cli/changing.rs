@@ -71,7 +71,7 @@ pub struct ChangeArgs {
     #[command(flatten)]
     pub apply: ApplyFlags,
     // Other tools' flags for what gpuenv does anyway.
-    #[arg(long, hide = true, aliases = ["no-pyc", "no-default-packages", "no-update-deps", "satisfied-skip-solve"], short = 'S')]
+    #[arg(long, hide = true, aliases = ["no-pyc",  "no-update-deps", "satisfied-skip-solve"], short = 'S')]
     pub freeze_installed: bool,
     #[arg(long, hide = true)]
     solver: Option<String>,
@@ -93,6 +93,9 @@ pub struct CreateArgs {
     /// packages or `--gpu`.
     #[arg(long, value_name = "ENV", conflicts_with_all = ["specs", "files", "requirements", "gpu", "with_nvcc"])]
     pub clone: Option<String>,
+    /// Leave out the packages of the `create_default_packages` setting.
+    #[arg(long)]
+    pub no_default_packages: bool,
     /// Replace an existing environment without asking
     #[arg(long, hide = true)]
     pub force: bool,

@@ -68,6 +68,9 @@ pub struct Global {
     /// A duration such as `7d` counts back from now.
     #[arg(long, global = true, value_name = "DATE")]
     pub exclude_newer: Option<String>,
+    /// Install or lock builds even if they are known not to run on the target.
+    #[arg(long, global = true)]
+    pub allow_unsuitable: bool,
     /// Do not check the certificates of servers.
     #[arg(short = 'k', long, global = true)]
     pub insecure: bool,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gpuenv_engine::{ApplyOptions, ChannelOptions, Engine, Place, Result};
-use gpuenv_manifest::ChannelPriority;
+use gpuenv_manifest::{ChannelPriority, Configuration};
 use gpuenv_solve::targeting::Flag;
 use rattler_conda_types::Subdir;
 
@@ -102,10 +102,10 @@ impl ChannelFlags {
 
 impl ApplyFlags {
     /// `yes` is whether the user said `-y`, by flag or by setting.
-    pub fn to_options(&self, yes: bool) -> ApplyOptions {
+    pub fn to_options(&self, yes: bool, settings: &Configuration) -> ApplyOptions {
         ApplyOptions {
-            dry_run: self.dry_run,
-            download_only: self.download_only,
+            dry_run: self.dry_run || settings.dry_run,
+            download_only: self.download_only || settings.download_only,
             copy: self.copy,
             compile_pyc: self.compile_pyc,
             override_frozen: self.override_frozen,

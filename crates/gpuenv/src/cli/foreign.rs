@@ -17,7 +17,7 @@ use super::commands::Cli;
 const ROOT_FLAG: &str = "root-prefix";
 
 /// These ask for what gpuenv does anyway, or tune something that it does not have.
-const IGNORED_SWITCHES: [(&str, Option<char>); 19] = [
+const IGNORED_SWITCHES: [(&str, Option<char>); 20] = [
     ("allow-downgrade", None),
     ("allow-uninstall", None),
     ("clobber", None),
@@ -25,6 +25,7 @@ const IGNORED_SWITCHES: [(&str, Option<char>); 19] = [
     ("mkdir", Some('m')),
     ("no-allow-softlinks", None),
     ("no-banner", None),
+    ("no-default-packages", None),
     ("no-lock", None),
     ("no-plugins", None),
     ("no-repodata-use-zst", None),

@@ -104,10 +104,50 @@ pub struct PipInstallArgs {
     /// Never build these projects from source. `:all:` stands for every project.
     #[arg(long, value_name = "NAMES")]
     pub only_binary: Vec<String>,
+    /// Take an older release that has a wheel, rather than build a newer one.
+    #[arg(long)]
+    pub prefer_binary: bool,
+    /// Install only files whose hashes the requirements list.
+    #[arg(long)]
+    pub require_hashes: bool,
+    /// Say how several indexes are searched, as in uv.
+    ///
+    /// By default a project comes from the first index that has it, and extra indexes are asked
+    /// first. `unsafe-best-match` is pip's way: it takes the best version of all indexes, even a
+    /// public project that has the name of a private one.
+    #[arg(long, value_name = "STRATEGY")]
+    pub index_strategy: Option<String>,
+    /// With `subprocess`, ask the `keyring` program for the passwords of indexes.
+    #[arg(long, value_name = "PROVIDER")]
+    pub keyring_provider: Option<String>,
+    /// Keep the tools of isolated builds to the versions that this file allows.
+    ///
+    /// You can repeat this option.
+    #[arg(long, value_name = "FILE")]
+    pub build_constraint: Vec<String>,
+    /// Pass this setting to the builds of sources.
+    ///
+    /// You can repeat this option.
+    #[arg(
+        short = 'C',
+        long,
+        value_name = "KEY=VALUE",
+        allow_hyphen_values = true
+    )]
+    pub config_settings: Vec<String>,
+    /// Take only files that were uploaded before this time, or longer ago than a duration such as `P7D`.
+    #[arg(long, value_name = "TIME")]
+    pub uploaded_prior_to: Option<String>,
+    /// Allow pre-releases of these projects. `:all:` stands for every project.
+    #[arg(long, value_name = "NAMES")]
+    pub all_releases: Vec<String>,
+    /// Never take pre-releases of these projects. `:all:` stands for every project.
+    #[arg(long, value_name = "NAMES")]
+    pub only_final: Vec<String>,
     #[command(flatten)]
     pub apply: ApplyFlags,
     // pip's flags for what gpuenv does anyway.
-    #[arg(long, hide = true, aliases = ["no-compile", "no-input", "disable-pip-version-check", "prefer-binary"])]
+    #[arg(long, hide = true, aliases = ["no-compile", "no-input", "disable-pip-version-check"])]
     no_warn_script_location: bool,
 }
 

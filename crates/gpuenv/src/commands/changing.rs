@@ -3,8 +3,8 @@
 use std::{env, path::Path};
 
 use gpuenv_engine::{
-    Action, Inputs, Intent, Outcome, PackageRequest, Request, Result, Status, installed_records,
-    toolkit_of,
+    Action, Inputs, Intent, Outcome, PackageRequest, Request, Result, Status, active_prefix,
+    installed_records, toolkit_of,
 };
 use gpuenv_prefix::Environment;
 use gpuenv_solve::Spec;
@@ -57,10 +57,28 @@ pub fn package_request(
         no_deps: args.no_deps,
         only_deps: args.only_deps,
         relax: args.relax,
-        ignore_pins: args.no_pin,
+        ignore_pins: args.no_pin || app.engine.settings().ignore_pinned,
         reinstall: false,
         lock_environment: args.lock_environment.clone(),
+        is_default_environment: false,
     }))
+}
+
+/// The environment that a command changes. A lock's `name:` counts, as it does for `create`, and
+/// with `heeds_any_name` so does that of any file.
+pub fn environment_for(
+    app: &App,
+    args: &ChangeArgs,
+    packages: &mut PackageRequest,
+    heeds_any_name: bool,
+) -> Result<Environment> {
+    let in_file = packages
+        .inputs
+        .place()
+        .filter(|_| heeds_any_name || packages.inputs.is_lock());
+    let place = args.place.to_place().or(in_file);
+    packages.is_default_environment = place.is_none() && active_prefix().is_none();
+    app.engine.environments().locate(place.as_ref())
 }
 
 pub fn request(app: &App, args: &ChangeArgs, environment: Environment, action: Action) -> Request {

@@ -24,10 +24,16 @@ fn request(
     CreateArgs {
         change: args,
         clone,
+        no_default_packages,
         force,
     }: &CreateArgs,
 ) -> Result<Request> {
-    let packages = changing::package_request(app, args, Intent::Create)?;
+    let mut packages = changing::package_request(app, args, Intent::Create)?;
+    if !no_default_packages {
+        packages
+            .inputs
+            .add_default_packages(&app.engine.settings().create_default_packages)?;
+    }
     let place = match args.place.to_place().or_else(|| packages.inputs.place()) {
         Some(place) => place,
         None if args.apply.dry_run || args.apply.download_only => Place::Name("unnamed".into()),

@@ -19,7 +19,7 @@ pub fn run(
         update_all,
     }: &InstallArgs,
 ) -> Result<()> {
-    let environment = app
+    let mut environment = app
         .engine
         .environments()
         .locate(args.place.to_place().as_ref())?;
@@ -38,6 +38,7 @@ pub fn run(
         };
         let mut packages = changing::package_request(app, args, intent)?;
         packages.reinstall = *force_reinstall;
+        environment = changing::environment_for(app, args, &mut packages, false)?;
         Action::Packages(packages)
     };
     changing::carry_out(app, &changing::request(app, args, environment, action))

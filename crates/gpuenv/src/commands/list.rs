@@ -28,7 +28,7 @@ pub fn run(app: &App, args: &ListArgs) -> Result<()> {
         ui::print(render::explicit_list(records, listed_hash(args))?);
         return Ok(());
     }
-    let with_wheels = !args.no_pip && !args.explicit && !args.export;
+    let with_wheels = !args.no_pip && !args.explicit;
     let Listing {
         mut records,
         mut wheels,

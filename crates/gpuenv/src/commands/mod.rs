@@ -33,7 +33,7 @@ use gpuenv_engine::Result;
 pub use self::run::become_command;
 use crate::{
     app::{App, threads},
-    cli::{Command, EnvCommand, EnvConfigCommand, ShellCommand},
+    cli::{Command, EnvCommand, EnvConfigCommand},
     ui,
 };
 
@@ -93,7 +93,7 @@ fn run_command(app: &App, command: Command) -> Result<ExitCode> {
         Command::Config(args) => config::run(app, args)?,
         Command::Clean(args) => clean::run(app, &args)?,
         Command::Shell(command) => shell::run(app, command)?,
-        Command::Init(args) => shell::run(app, ShellCommand::Init(args))?,
+        Command::Init(args) => shell::init(app, args)?,
         Command::StandIn(args) => stand_in::run(app, &args)?,
         Command::Tos(_) => boilerplate::accept_terms(app),
         Command::SelfUpdate(_) => boilerplate::update_tool(app),

@@ -39,7 +39,7 @@ fn request(app: &App, action: Action, place: &PlaceFlags, flags: &ApplyFlags) ->
             .locate(place.to_place().as_ref())?,
         action,
         channels: ChannelOptions::default(),
-        options: flags.to_options(app.yes),
+        options: flags.to_options(app.yes, app.engine.settings()),
         command_line: app.command_line.clone(),
     })
 }
@@ -74,12 +74,21 @@ fn section_lines(args: &PipInstallArgs) -> Result<Vec<String>> {
         ("--no-binary", &args.no_binary),
         ("--only-binary", &args.only_binary),
         ("--constraint", &args.constraint),
+        ("--index-strategy", args.index_strategy.as_slice()),
+        ("--keyring-provider", args.keyring_provider.as_slice()),
+        ("--build-constraint", &args.build_constraint),
+        ("--config-settings", &args.config_settings),
+        ("--uploaded-prior-to", args.uploaded_prior_to.as_slice()),
+        ("--all-releases", &args.all_releases),
+        ("--only-final", &args.only_final),
         ("--requirement", &args.requirement),
         ("--editable", &args.editable),
     ];
     let switches = [
         ("--no-index", args.no_index),
         ("--pre", args.pre),
+        ("--prefer-binary", args.prefer_binary),
+        ("--require-hashes", args.require_hashes),
         ("--no-deps", args.no_deps),
         ("--no-build-isolation", args.no_build_isolation),
     ];
@@ -88,7 +97,7 @@ fn section_lines(args: &PipInstallArgs) -> Result<Vec<String>> {
         for value in values {
             lines.push(format!(
                 "{option} {}",
-                shlex::try_quote(value).unwrap_or_default()
+                gpuenv_manifest::requirements::quoted(value)
             ));
         }
     }

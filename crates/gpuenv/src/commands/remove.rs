@@ -1,6 +1,6 @@
 //! `remove` and `env remove`.
 
-use gpuenv_engine::{Action, ChannelOptions, Error, Removal, Request, Result, toolkit_of};
+use gpuenv_engine::{Action, ChannelOptions, Error, Place, Removal, Request, Result, toolkit_of};
 
 use super::changing;
 use crate::{
@@ -34,9 +34,20 @@ pub fn delete_environment(app: &App, place: &PlaceFlags, flags: &ApplyFlags) -> 
             Error::usage("which environment is to be deleted?").hint("name it with `-n` or `-p`")
         );
     };
-    let environment = app.engine.environments().locate(Some(&place))?;
+    let environments = app.engine.environments();
+    let environment = environments.locate(Some(&place))?;
+    // Many projects have a folder `env`, and the name finds any one of them.
+    if matches!(place, Place::Name(_)) && environments.name_of(&environment.prefix).is_none() {
+        return Err(
+            Error::usage("no environment has that name, though a folder has").hint(format!(
+                "`gpuenv env remove {}` deletes that one",
+                environments.selector(&environment.prefix)
+            )),
+        );
+    }
     app.handle_signals();
-    let deleted = gpuenv_engine::delete(&app.engine, &environment, &flags.to_options(app.yes))?;
+    let options = flags.to_options(app.yes, app.engine.settings());
+    let deleted = gpuenv_engine::delete(&app.engine, &environment, &options)?;
 
     if app.terminal.json {
         let report = ChangeReport {
@@ -45,9 +56,9 @@ pub fn delete_environment(app: &App, place: &PlaceFlags, flags: &ApplyFlags) -> 
             toolkit: toolkit_of(&deleted.records),
             ..ChangeReport::default()
         };
-        return changing::print_report(app, &report, &environment, flags.dry_run);
+        return changing::print_report(app, &report, &environment, options.dry_run);
     }
-    let verb = if flags.dry_run || flags.download_only {
+    let verb = if options.dry_run || options.download_only {
         "This would remove"
     } else {
         "Removed"

@@ -11,13 +11,14 @@ pub fn run(app: &App, args: &RenameArgs) -> Result<()> {
             Error::usage("which environment is to be renamed?").hint("name it with `-n` or `-p`")
         );
     };
+    let dry_run = args.dry_run || app.engine.settings().dry_run;
     let environments = app.engine.environments();
     let request = RenameRequest {
         source: environments.locate(Some(&place))?,
         destination: environments.locate_new(&Place::from_word(&args.destination))?,
         // As in conda, it asks nothing unless it would replace an environment.
         options: ApplyOptions {
-            dry_run: args.dry_run,
+            dry_run,
             override_frozen: args.override_frozen,
             assume_yes: true,
             may_replace: app.yes || args.force,
@@ -33,7 +34,7 @@ pub fn run(app: &App, args: &RenameArgs) -> Result<()> {
             Outcome::Planned { proposal, .. } => ChangeReport::of(proposal),
             Outcome::AlreadySatisfied { .. } => ChangeReport::default(),
         };
-        return changing::print_report(app, &report, &request.destination, args.dry_run);
+        return changing::print_report(app, &report, &request.destination, dry_run);
     }
     app.terminal.say(changing::closing_sentence(app, &outcome));
     Ok(())

@@ -17,6 +17,7 @@ const NOT_FOUND: u8 = 127;
 pub fn run(app: &App, args: &RunArgs) -> Result<ExitCode> {
     let environments = app.engine.environments();
     let environment = environments.locate(args.place.to_place().as_ref())?;
+    environments.refuse_moved(&environment)?;
     let read_guard = app.engine.read_guard(&environment)?;
     let prefix = environment.prefix;
     let mut command = command_in(&prefix, &|prefix| environments.label(prefix), &args.words)?;

@@ -5,7 +5,7 @@ use std::{env, path::Path};
 use gpuenv_engine::{BASE, Error, ErrorCode, Place, Result};
 use gpuenv_prefix::activation::{Activator, Shell, Step};
 
-use super::shell_init::{Hook, edit_start_up_files, named_root};
+use super::shell_init::{Hook, edit_start_up_files, named_root, start_up_file};
 use crate::{
     app::App,
     cli::{InitArgs, ShellChoice, ShellCommand},
@@ -40,6 +40,7 @@ pub fn run(app: &App, command: ShellCommand) -> Result<()> {
                 .to_place()
                 .unwrap_or_else(|| Place::from_word(word));
             let environment = app.engine.environments().locate(Some(&place))?;
+            app.engine.environments().refuse_moved(&environment)?;
             let _read_guard = app.engine.read_guard(&environment)?;
             let shell = shell.unwrap_or_else(login_shell);
             let steps = activator(shell).activate(&environment.prefix, args.stack)?;
@@ -51,6 +52,22 @@ pub fn run(app: &App, command: ShellCommand) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// `gpuenv init`. Other tools start a project with that word, so it does not edit a file unasked.
+pub fn init(app: &App, args: InitArgs) -> Result<()> {
+    if app.stand_in.is_none() && !app.yes && !args.dry_run && !args.reverse {
+        let shells = shells_of(&args).into_iter();
+        let files: Vec<_> = shells
+            .filter_map(start_up_file)
+            .map(|path| path.display().to_string())
+            .collect();
+        ui::confirm(
+            &format!("Add gpuenv's hook to {}?", files.join(" and ")),
+            ui::DefaultAnswer::No,
+        )?;
+    }
+    run(app, ShellCommand::Init(args))
 }
 
 /// The function gets the name that gpuenv was called by.

@@ -87,7 +87,7 @@ fn edit(app: &App, path: &Path, code: Option<&str>, dry_run: bool) -> Result<boo
     Ok(is_changed)
 }
 
-fn start_up_file(shell: Shell) -> Option<PathBuf> {
+pub fn start_up_file(shell: Shell) -> Option<PathBuf> {
     let home = dirs::home_dir()?;
     let folder_in = |variable| {
         env::var_os(variable)

@@ -36,7 +36,8 @@ pub fn run(
     } else {
         Intent::Update
     };
-    let packages = changing::package_request(app, &args, intent)?;
+    let mut packages = changing::package_request(app, &args, intent)?;
+    let environment = changing::environment_for(app, &args, &mut packages, false)?;
     changing::carry_out(
         app,
         &changing::request(app, &args, environment, Action::Packages(packages)),
@@ -52,9 +53,8 @@ pub fn run_from_file(
     }: EnvUpdateArgs,
 ) -> Result<()> {
     changing::default_to_file(&mut args);
-    let packages = changing::package_request(app, &args, Intent::MatchFile { prune })?;
-    let place = args.place.to_place().or_else(|| packages.inputs.place());
-    let environment = app.engine.environments().locate(place.as_ref())?;
+    let mut packages = changing::package_request(app, &args, Intent::MatchFile { prune })?;
+    let environment = changing::environment_for(app, &args, &mut packages, true)?;
     let mut request = changing::request(app, &args, environment, Action::Packages(packages));
     request.options.assume_yes = true;
     changing::carry_out(app, &request)

@@ -132,7 +132,7 @@ pub(super) fn planned_wheel_json(wheel: &PlannedWheel) -> Value {
     json!({
         "name": wheel.package.name,
         "version": version_of(wheel),
-        "url": wheel.package.source.location().map(redact),
+        "url": wheel.package.source.location().map(gpuenv_manifest::Address::public),
         "size": wheel.linked_file().and_then(|file| file.size),
         "variant": wheel.cuda_use.variant,
         "toolkit": wheel.cuda_use.toolkit,

@@ -95,7 +95,7 @@ impl Frontend for Terminal {
             Question::Delete { prefix, packages } => {
                 let packages = count(packages, "package");
                 let text = format!(
-                    "Delete {}, with {packages} and every other file in it?",
+                    "Delete the environment {}, with {packages}?",
                     prefix.display()
                 );
                 prompt::confirm(&text, DefaultAnswer::No)

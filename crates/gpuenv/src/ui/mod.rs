@@ -8,3 +8,5 @@ mod terminal;
 
 pub use output::{check_output, judge_output_failure, print, print_json, report_error};
 pub use terminal::Terminal;
+
+pub use prompt::{DefaultAnswer, confirm};

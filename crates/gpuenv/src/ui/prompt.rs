@@ -6,7 +6,7 @@ use gpuenv_engine::{Error, ErrorCode, Result};
 
 /// What an empty answer means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum DefaultAnswer {
+pub enum DefaultAnswer {
     Yes,
     No,
 }
@@ -23,7 +23,7 @@ pub(super) fn require_terminal() -> Result<()> {
 }
 
 /// Fails unless the answer is yes.
-pub(super) fn confirm(question: &str, default: DefaultAnswer) -> Result<()> {
+pub fn confirm(question: &str, default: DefaultAnswer) -> Result<()> {
     require_terminal()?;
     let choices = match default {
         DefaultAnswer::Yes => "[Y/n]",
