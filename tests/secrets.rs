@@ -7,7 +7,7 @@ use crate::support::{files::tree, package::package, sandbox::Sandbox};
 const TOKEN: &str = "hf_0123456789abcdefghijklmn";
 
 fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::with(&[package("tool-1-0")]);
+    let sandbox = Sandbox::with(&[package("tool-1-0").file("bin/python", "")]);
     let variables = format!("{{HF_TOKEN: {TOKEN}, DATA: $CONDA_PREFIX/data, ODD: '$(touch ran)'}}");
     sandbox.write(
         "environment.yml",
@@ -74,5 +74,5 @@ fn the_users_site_folder_is_off_unless_they_say_otherwise() {
     let mut sandbox = sandbox();
     assert_eq!(value_in(&sandbox, "env", "PYTHONNOUSERSITE"), "1");
     sandbox.set("PYTHONNOUSERSITE", "");
-    sandbox.fails("run -p env printenv PYTHONNOUSERSITE");
+    assert_eq!(value_in(&sandbox, "env", "PYTHONNOUSERSITE"), "");
 }

@@ -24,6 +24,7 @@ wheel_scenarios! {
         two_majors_are_taken_where_no_single_one_serves,
         two_majors_whose_files_collide_are_refused,
         a_name_tells_the_major,
+        relaxing_gives_up_the_pin_of_a_wheel_that_cannot_run,
         a_pinned_wheel_is_refused_unless_allowed,
         cuda_wheels_without_a_gpu_are_warned_of,
         an_extra_that_suits_the_target_is_installed,
@@ -159,6 +160,16 @@ fn a_wheel_with_no_version_for_the_driver_is_refused(sandbox: PythonSandbox) {
         .fails_to_create("12.4,a100", &["newnet"])
         .has_error("unsuitable")
         .mentions("newnet");
+}
+
+fn relaxing_gives_up_the_pin_of_a_wheel_that_cannot_run(sandbox: PythonSandbox) {
+    sandbox
+        .fails_to_create("12.4,a100", &["solver==2.0"])
+        .mentions("--relax");
+    sandbox
+        .create("12.4,a100 --relax", &["solver==2.0"])
+        .warns_of("relaxed");
+    sandbox.has_wheel("solver-1.0");
 }
 
 fn a_name_tells_the_major(sandbox: PythonSandbox) {

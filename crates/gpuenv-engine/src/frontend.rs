@@ -47,7 +47,7 @@ pub enum Event<'a> {
         file_name: &'a str,
         bytes: u64,
     },
-    /// uv or pip is about to build and install these requirements.
+    /// uv is about to build and install these requirements.
     Building(&'a [String]),
     /// This source has failed to build in isolation, and gets a second try in the environment.
     BuildingUnisolated(&'a str),
@@ -56,7 +56,7 @@ pub enum Event<'a> {
         elapsed: Duration,
         last_line: &'a str,
     },
-    /// All that uv or pip has printed in one run.
+    /// All that uv has printed in one run.
     ToolOutput(&'a str),
     /// News from an environment or the package cache, such as whom gpuenv is waiting for.
     Status(gpuenv_prefix::Event),

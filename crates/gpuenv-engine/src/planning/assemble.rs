@@ -38,6 +38,11 @@ pub(super) struct Desired {
 }
 
 impl Desired {
+    pub fn wheel_warnings(&self) -> Vec<Warning> {
+        let planned = self.wheels.iter().flat_map(|wheels| &wheels.warnings);
+        planned.cloned().map(Warning::from).collect()
+    }
+
     /// The environment as it is.
     pub fn unchanged(installed: &InstalledState, platform: Subdir) -> Self {
         Self {
@@ -184,8 +189,7 @@ fn pip_warnings(
     installed: Option<&[RepoDataRecord]>,
     desired: &Desired,
 ) -> Vec<Warning> {
-    let planned = desired.wheels.iter().flat_map(|wheels| &wheels.warnings);
-    let mut warnings: Vec<_> = planned.cloned().map(Warning::from).collect();
+    let mut warnings = desired.wheel_warnings();
     if let Some(installed) =
         installed.filter(|installed| moves_site_packages(installed, &desired.packages))
     {

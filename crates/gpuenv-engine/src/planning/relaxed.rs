@@ -32,8 +32,11 @@ pub(super) fn desired(
     if let Ok(desired) = &outcome
         && !packages.relax
     {
-        refuse_unsuitable(engine, &desired.warnings)
-            .map_err(|error| offer_to_loosen(engine, error, desired, packages))?;
+        refuse_unsuitable(
+            engine,
+            desired.warnings.iter().chain(&desired.wheel_warnings()),
+        )
+        .map_err(|error| offer_to_loosen(engine, error, desired, packages))?;
         return outcome;
     }
     let records = installed.map_or(&[][..], |installed| &installed.records);
@@ -74,7 +77,7 @@ pub(super) fn desired(
 
     while let Some(package) = outcome.as_ref().ok().and_then(unable_to_run)
         && !engine.allows_unsuitable
-        && relaxing::loosen_pins(engine, &mut relaxed.inputs, package, &mut concessions)?
+        && relaxing::loosen_pins(engine, &mut relaxed.inputs, &package, &mut concessions)?
     {
         lessons.kernels.judge_afresh();
         outcome = solved::desired(engine, request, &relaxed, installed, lessons);
@@ -93,11 +96,13 @@ pub(super) fn desired(
     }
 }
 
-fn unable_to_run(desired: &Desired) -> Option<&str> {
-    desired
+fn unable_to_run(desired: &Desired) -> Option<String> {
+    let mut warnings = desired
         .warnings
         .iter()
-        .find_map(|warning| warning.unable_to_run.as_deref())
+        .cloned()
+        .chain(desired.wheel_warnings());
+    warnings.find_map(|warning| warning.unable_to_run)
 }
 
 /// `--relax` is offered only where a file has a pin for it to give up.
@@ -107,11 +112,11 @@ fn offer_to_loosen(
     desired: &Desired,
     packages: &PackageRequest,
 ) -> Error {
-    let has_pin = |package| {
+    let has_pin = |package: String| {
         relaxing::loosen_pins(
             engine,
             &mut packages.inputs.clone(),
-            package,
+            &package,
             &mut Concessions::default(),
         )
         .unwrap_or(false)

@@ -1,6 +1,6 @@
 //! The steps that run Python in the environment, after everything else is in place.
 //!
-//! `sources` has the order of the work, and `installer` runs uv or pip for it.
+//! `sources` has the order of the work, and `installer` runs uv for it.
 
 mod bytecode;
 mod cache_key;

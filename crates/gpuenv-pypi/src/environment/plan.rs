@@ -35,7 +35,7 @@ pub struct PlannedWheel {
 }
 
 impl PlannedWheel {
-    /// The file that gpuenv fetches and links itself. Anything else is left to uv or pip.
+    /// The file that gpuenv fetches and links itself. Anything else is left to uv.
     pub fn linked_file(&self) -> Option<&WheelFile> {
         match &self.package.source {
             Source::Wheel { file, .. } => Some(file),
@@ -75,7 +75,7 @@ impl WheelPlan {
         self.install.is_empty() && self.remove.is_empty() && !self.needs_installer()
     }
 
-    /// Whether uv or pip has to run in the environment.
+    /// Whether uv has to run in the environment.
     pub fn needs_installer(&self) -> bool {
         !self.unresolved.is_empty()
             || !self.rebuild.is_empty()

@@ -286,7 +286,7 @@ pub struct CleanArgs {
     /// Remove the indexes of channels, and uv's cache.
     #[arg(short, long)]
     pub index_cache: bool,
-    /// Remove the packages and wheels to which no environment has hard links.
+    /// Remove the packages and wheels that no environment uses.
     ///
     /// gpuenv's own copies of uv and Python are removed too.
     #[arg(short, long)]

@@ -43,7 +43,7 @@ pub struct Global {
     /// Print only warnings, errors and the data that you asked for.
     #[arg(short, long, global = true)]
     pub quiet: bool,
-    /// List every package of a plan, and show all that uv or pip prints.
+    /// List every package of a plan, and show all that uv prints.
     ///
     /// `-vv` also logs requests, cache decisions and solver attempts, with their times, to standard
     /// error. The log holds no credentials.
@@ -189,7 +189,7 @@ pub enum EnvCommand {
     /// The forms without build strings gain a marker package that keeps the choice between CPU and
     /// CUDA builds.
     Export(ExportArgs),
-    /// Delete an environment, with every file in it.
+    /// Delete an environment. Your own files in its folder stay.
     Remove(EnvRemoveArgs),
     /// Show and change an environment's own settings.
     #[command(subcommand)]

@@ -72,6 +72,18 @@ const DOCUMENTED: &[(&str, &str)] = &[
         "Locate and override [pip's settings](#pips-settings).",
     ),
     (
+        "UV_CONFIG_FILE UV_CREDENTIALS_DIR UV_*",
+        "Locate and override uv's settings, which count as [pip's do](#pips-settings).",
+    ),
+    (
+        "MAMBARC MAMBA_*",
+        "Locate and override settings when gpuenv stands in for mamba or micromamba.",
+    ),
+    (
+        "PYTHONNOUSERSITE",
+        "Is set to 1 by activation and `run`, unless you or the environment have set it.",
+    ),
+    (
         "UV_CACHE_DIR",
         "Moves uv's part of the cache, but for wheels that were built against an environment.",
     ),
