@@ -128,7 +128,7 @@ ROWS = (
     Row("shards", "Solve, sharded channel cached, new request", Work.SOLVE, 1.0, Channel.SHARDED),
     Row("shards-cold", "Solve, sharded channel, nothing cached", Work.SOLVE, 1.0, Channel.SHARDED, cold=True),
     Row("create-cold", "Create, nothing cached", Work.CREATE, 0.5, cold=True),
-    Row("create", "Create, packages cached", Work.CREATE, 0.33),
+    Row("create", "Create, packages cached", Work.CREATE, 0.5),
     Row("lock", "Create from a lock, packages cached", Work.CREATE_FROM_LOCK, 1.0),
     Row("satisfied", "Install, already satisfied", Work.INSTALL_SATISFIED, 0.5),
     Row("run", "`run true`", Work.RUN, 0.33),
