@@ -1,7 +1,9 @@
 //! Deleting stops at a mount, and needs no room.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     time::SystemTime,
 };
 

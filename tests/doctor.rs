@@ -11,7 +11,7 @@ use crate::support::{
 
 /// Runs `doctor` on `env` with these flags, asserts its status, and returns its findings' codes.
 #[track_caller]
-pub fn findings(sandbox: &Sandbox, status: i32, flags: &str) -> Vec<String> {
+pub(crate) fn findings(sandbox: &Sandbox, status: i32, flags: &str) -> Vec<String> {
     let line = format!("doctor --json -p env {flags}");
     sandbox.exits(status, &line).findings()
 }
@@ -107,7 +107,7 @@ fn damage_is_found_and_fixed() {
 const SITE_PACKAGES: &str = "lib/python3.12/site-packages";
 
 /// Puts a wheel with one file into `env`, as pip would.
-pub fn install_wheel(sandbox: &Sandbox, name_and_version: &str, file: &str, content: &[u8]) {
+pub(crate) fn install_wheel(sandbox: &Sandbox, name_and_version: &str, file: &str, content: &[u8]) {
     let record = format!("env/{SITE_PACKAGES}/{name_and_version}.dist-info/RECORD");
     sandbox.write(&record, format!("{file},,\n"));
     sandbox.write(&format!("env/{SITE_PACKAGES}/{file}"), content);
@@ -140,7 +140,7 @@ fn wheels_are_examined_too() {
     let library = kernel_library(&sandbox, &[90], &[]);
     install_wheel(&sandbox, runtime, "k.so", &library);
     assert_eq!(
-        findings(&sandbox, 1, "--gpu 12.4,t4"),
-        ["no-kernel-image", "mixed-cuda", "pip-overwrote"]
+        findings(&sandbox, 0, "--gpu 12.4,t4"),
+        ["mixed-cuda", "no-kernel-image", "pip-overwrote"]
     );
 }

@@ -22,7 +22,7 @@ fn sandbox_with_compilers() -> Sandbox {
 #[test]
 fn an_nvcc_of_another_major_than_condas_framework_is_found() {
     let sandbox = sandbox_with_compilers();
-    sandbox.ok("create -y -p env --gpu 12.9 python pytorch");
+    sandbox.ok("create -y -p env --gpu 13.0 python pytorch");
     install_wheel(
         &sandbox,
         "nvidia_cuda_nvcc-13.0.88",

@@ -1,7 +1,9 @@
 //! A setgid cache serves every member of its group, although each has the umask 022.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{
+        Permissions, {self},
+    },
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     process::Command,
 };
@@ -189,7 +191,7 @@ fn kernel_notes_are_open_to_the_group() {
     make_group_cache(&mut sandbox);
     let closed = closed_folders_after(&sandbox, "create -y -p env --gpu 12.9,t4 net");
     assert!(closed.is_empty(), "{closed:?}");
-    assert!(sandbox.exists("cache/kernels-1"));
+    assert!(sandbox.exists("cache/binaries-1"));
 }
 
 #[test]

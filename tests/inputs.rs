@@ -55,17 +55,24 @@ fn utf16_is_read_with_a_byte_order_mark() {
 }
 
 #[test]
-fn utf16_is_read_without_a_byte_order_mark() {
-    assert_is_understood(utf16(ENVIRONMENT_FILE));
-}
-
-#[test]
-fn latin1_is_read() {
+fn other_encodings_are_refused_with_the_way_out() {
     let latin1: Vec<u8> = ENVIRONMENT_FILE
         .chars()
         .map(|letter| letter as u8)
         .collect();
-    assert_is_understood(latin1);
+    for file in [latin1, utf16(ENVIRONMENT_FILE)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("environment.yml", file);
+        sandbox
+            .fails("env create -y")
+            .mentions("line 1")
+            .mentions("save the file as UTF-8");
+    }
+}
+
+#[test]
+fn a_comment_may_be_in_any_encoding() {
+    assert_is_understood([b"# by Ren\xe9\n", ENVIRONMENT_FILE.as_bytes()].concat());
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod activation;
+mod agreement;
 mod cache;
 mod channels;
 mod claims;
@@ -29,6 +30,7 @@ mod lock;
 mod lock_platforms;
 mod logging;
 mod mirrors;
+mod model;
 mod network;
 mod odd_paths;
 mod only_deps;

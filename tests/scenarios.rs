@@ -1,4 +1,4 @@
-//! Plays the files in `scenarios/`, with a test for each case.
+//! Plays the files in `scenarios/`, with a test for each case, on both back ends of the solver.
 
 use rattler_conda_types::StringMatcher;
 
@@ -54,11 +54,14 @@ fn play_case(text: &str, test: &str) {
     let Some(steps) = file.cases.get(&case) else {
         panic!("the file has no case `{case}`");
     };
-    let mut sandbox = file.sandbox();
-    for step in steps {
-        // The harness shows this if the step fails.
-        println!("step: {}", step.run);
-        play_step(&mut sandbox, step);
+    for solver in ["gpuenv", "rattler"] {
+        let mut sandbox = file.sandbox();
+        sandbox.set("GPUENV_SOLVER", solver);
+        for step in steps {
+            // The harness shows this if the step fails.
+            println!("step, with the solver {solver}: {}", step.run);
+            play_step(&mut sandbox, step);
+        }
     }
 }
 

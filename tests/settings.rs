@@ -178,7 +178,7 @@ fn condas_own_settings_are_written_as_conda_writes_them() {
 
 #[test]
 fn an_odd_value_of_condas_own_setting_is_no_error() {
-    let sandbox = sandbox_with_files("", "solver: [a]\nplugins: {a: {b: c}}\noffline: yes\n");
+    let sandbox = sandbox_with_files("", "sat_solver: [a]\nplugins: {a: {b: c}}\noffline: yes\n");
     assert_eq!(shown(&sandbox, "offline"), true);
 }
 

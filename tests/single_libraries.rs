@@ -46,12 +46,18 @@ fn an_install_names_the_library_that_needs_a_newer_driver() {
 }
 
 #[test]
-fn a_note_that_names_no_libraries_is_made_again() {
+fn a_note_of_an_earlier_release_is_made_again() {
     let sandbox = sandbox_with_three_libraries();
     sandbox.ok("create -y -p env --gpu 12.8,a100 net");
+    fs::rename(
+        sandbox.path("root/cache/binaries-1"),
+        sandbox.path("root/cache/kernels-1"),
+    )
+    .unwrap();
     let mut notes = fs::read_dir(sandbox.path("root/cache/kernels-1")).unwrap();
     let path = notes.next().unwrap().unwrap().path();
-    let mut note: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let mut note =
+        serde_json::from_slice::<Value>(&fs::read(&path).unwrap()).unwrap()["kernels"].take();
     note.as_object_mut().unwrap().remove("libraries").unwrap();
     fs::write(&path, note.to_string()).unwrap();
     sandbox

@@ -47,7 +47,7 @@ fn assert_refused(sandbox: &Sandbox, arguments: &str, reason: &str) {
 fn a_listed_package_for_a_newer_driver_is_unsuitable() {
     let sandbox = sandbox();
     let arguments = format!("--gpu 11.8 {}", package_file("solver-1.0-cuda129_0"));
-    let reason = "do not suit the target (driver supports CUDA 11.8): solver";
+    let reason = "solver 1.0 needs CUDA 12.0";
     let outcome = sandbox.ok(&format!(
         "create -y --json -p env --allow-unsuitable {arguments}"
     ));
@@ -62,7 +62,7 @@ fn a_listed_package_for_another_platform_is_unsuitable() {
     let sandbox = sandbox();
     let file = package_file("solver-1.0-cpu_0");
     let arguments = format!("--platform linux-s390x {file}");
-    let reason = format!("solver is for {}, not linux-s390x", subdir());
+    let reason = format!("solver 1.0 is for {}, not linux-s390x", subdir());
     let outcome = sandbox.ok(&format!(
         "create -y --json -p env --allow-unsuitable {arguments}"
     ));
@@ -84,7 +84,7 @@ fn a_named_lock_environment_for_a_newer_driver_is_unsuitable() {
         sandbox.installed("env"),
         ["cuda-version-12.9-0", "solver-1.0-cuda129_0"]
     );
-    assert_refused(&sandbox, arguments, "do not suit the target");
+    assert_refused(&sandbox, arguments, "the driver supports CUDA 11.8");
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_lock_that_suits_the_machine_passes_require_gpu_without_a_warning() {
     assert!(outcome.warnings().is_empty());
 }
 
-const CPU_PYTORCH: &str = "pytorch is a CPU build";
+const CPU_PYTORCH: &str = "pytorch 2.0 is a CPU build";
 
 #[test]
 fn a_listed_cpu_framework_is_a_fallback_on_a_gpu() {

@@ -5,8 +5,9 @@
 
 use std::io::Cursor;
 
-use gpuenv_gpu::{Target, elf, kernels::read_fatbin};
+use gpuenv_gpu::{elf, fatbin::read_fatbin};
 use gpuenv_index::{Block, IndexFile, Source, read_repodata};
+use gpuenv_model::Target;
 use gpuenv_prefix::{history::History, state::State};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

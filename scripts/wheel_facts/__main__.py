@@ -11,7 +11,7 @@ from index import default_index, releases
 from reader import Reader, Source
 from table import project_rows, row_start
 
-FACTS_FILE = Path(__file__).resolve().parents[2] / "crates/gpuenv-gpu/facts.toml"
+FACTS_FILE = Path(__file__).resolve().parents[2] / "crates/gpuenv-model/facts.toml"
 START_MARKER = "  # Start of the rows that scripts/wheel_facts writes.\n"
 END_MARKER = "  # End of the rows that scripts/wheel_facts writes.\n"
 

@@ -6,11 +6,11 @@ use rattler_digest::{Sha256, compute_bytes_digest};
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
 /// The modification time of every member of a tar archive.
-pub const MODIFICATION_TIME: u64 = 1_700_000_000;
+pub(crate) const MODIFICATION_TIME: u64 = 1_700_000_000;
 
 /// One entry of a tar archive.
 #[derive(Clone)]
-pub struct Member {
+pub(crate) struct Member {
     path: String,
     /// Empty for a symbolic link.
     content: Vec<u8>,
@@ -18,7 +18,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn file(path: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn file(path: &str, content: impl AsRef<[u8]>) -> Self {
         Self {
             path: path.to_owned(),
             content: content.as_ref().to_vec(),
@@ -26,7 +26,7 @@ impl Member {
         }
     }
 
-    pub fn link(path: &str, target: &str) -> Self {
+    pub(crate) fn link(path: &str, target: &str) -> Self {
         Self {
             path: path.to_owned(),
             content: Vec::new(),
@@ -51,7 +51,7 @@ impl Member {
     }
 }
 
-pub fn tar_of(members: &[Member]) -> Vec<u8> {
+pub(crate) fn tar_of(members: &[Member]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for member in members {
         archive
@@ -62,12 +62,12 @@ pub fn tar_of(members: &[Member]) -> Vec<u8> {
 }
 
 /// An uncompressed zip archive of these paths and contents, which is the same on every run.
-pub fn zip_of(files: &[(String, impl AsRef<[u8]>)]) -> Vec<u8> {
+pub(crate) fn zip_of(files: &[(String, impl AsRef<[u8]>)]) -> Vec<u8> {
     zip_with(CompressionMethod::Stored, files)
 }
 
 /// The same, compressed as wheels are.
-pub fn deflated_zip_of(files: &[(String, impl AsRef<[u8]>)]) -> Vec<u8> {
+pub(crate) fn deflated_zip_of(files: &[(String, impl AsRef<[u8]>)]) -> Vec<u8> {
     zip_with(CompressionMethod::DEFLATE, files)
 }
 
@@ -85,18 +85,18 @@ fn zip_with(method: CompressionMethod, files: &[(String, impl AsRef<[u8]>)]) -> 
     archive.finish().unwrap().into_inner()
 }
 
-pub fn zstd_of(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn zstd_of(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
-pub fn bzip2_of(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn bzip2_of(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
 /// 200 kB that do not compress, and are the same on every run.
-pub fn noise() -> Vec<u8> {
+pub(crate) fn noise() -> Vec<u8> {
     let mut bytes = Vec::new();
     for index in 0..200_000u64 {
         let scrambled = (index * index).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -106,6 +106,6 @@ pub fn noise() -> Vec<u8> {
 }
 
 /// The SHA-256, in hexadecimal.
-pub fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(compute_bytes_digest::<Sha256>(bytes))
 }

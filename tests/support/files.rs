@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 /// The content that [`tree`] gives for a folder.
-pub const FOLDER: &str = "folder";
+pub(crate) const FOLDER: &str = "folder";
 
 /// Every path below a folder, with its content or where it leads. A missing folder is empty.
-pub fn tree(folder: &Path) -> BTreeMap<String, String> {
+pub(crate) fn tree(folder: &Path) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     let Ok(entries) = fs::read_dir(folder) else {
         return found;

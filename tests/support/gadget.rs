@@ -10,12 +10,12 @@ backend-path = ["."]
 "#;
 
 /// Writes the project into the folder of its name. Its build starts with the statements `first`.
-pub fn write_gadget(sandbox: &Sandbox, first: &str) {
+pub(crate) fn write_gadget(sandbox: &Sandbox, first: &str) {
     write_gadget_needing(sandbox, &[], first);
 }
 
 /// The same, with these build requirements. If `first` sets `LIBRARY`, that file goes into the wheel.
-pub fn write_gadget_needing(sandbox: &Sandbox, requirements: &[&str], first: &str) {
+pub(crate) fn write_gadget_needing(sandbox: &Sandbox, requirements: &[&str], first: &str) {
     let pyproject = PYPROJECT.replace("[]", &format!("{requirements:?}"));
     sandbox.write("gadget/pyproject.toml", pyproject);
     sandbox.write("gadget/backend.py", format!("{first}\n{BACKEND}"));

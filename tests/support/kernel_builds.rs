@@ -7,7 +7,7 @@ use super::{native::kernel_library, package::package, sandbox::Sandbox};
 /// - `net-2-cuda129_0`, with machine code for sm_86 and PTX for sm_80;
 /// - `net-1-cuda124_0`, with machine code for sm_70 and sm_75;
 /// - `net-2-cpu_0`.
-pub fn sandbox_with_kernels() -> Sandbox {
+pub(crate) fn sandbox_with_kernels() -> Sandbox {
     let sandbox = Sandbox::with(&[]);
     let newer = package("net-2-cuda129_0")
         .needs(&["__cuda"])

@@ -3,7 +3,7 @@
 use super::{outcome::Outcome, sandbox::Sandbox};
 
 /// Compiles C source into a shared library, and returns its bytes.
-pub fn compile_library(sandbox: &Sandbox, source: &str, flags: &[&str]) -> Vec<u8> {
+pub(crate) fn compile_library(sandbox: &Sandbox, source: &str, flags: &[&str]) -> Vec<u8> {
     assert!(which::which("cc").is_ok(), "the tests need a C compiler");
     sandbox.write("cc/source.c", source);
     let mut command = sandbox.program("cc");
@@ -16,7 +16,7 @@ pub fn compile_library(sandbox: &Sandbox, source: &str, flags: &[&str]) -> Vec<u
 }
 
 /// A stand-in for NVIDIA's `libcuda.so.1`.
-pub struct Driver {
+pub(crate) struct Driver {
     /// As CUDA numbers it: 12040 is 12.4. With 0, the library answers as NVIDIA's link stub does.
     pub version: u32,
     /// The compute capability of each device: 86 is 8.6.
@@ -27,7 +27,7 @@ pub struct Driver {
 
 impl Driver {
     /// A driver that works, with one device of compute capability 8.0.
-    pub fn working(version: u32) -> Self {
+    pub(crate) fn working(version: u32) -> Self {
         Self {
             version,
             devices: &[80],
@@ -36,19 +36,19 @@ impl Driver {
     }
 
     /// A driver whose `cuInit` runs this C statement, which may fail, crash or hang.
-    pub fn faulty(version: u32, on_init: &'static str) -> Self {
+    pub(crate) fn faulty(version: u32, on_init: &'static str) -> Self {
         Self {
             on_init,
             ..Self::working(version)
         }
     }
 
-    pub fn link_stub() -> Self {
+    pub(crate) fn link_stub() -> Self {
         Self::working(0)
     }
 
     /// Puts the library into a folder of the sandbox.
-    pub fn install(&self, sandbox: &Sandbox, folder: &str) {
+    pub(crate) fn install(&self, sandbox: &Sandbox, folder: &str) {
         let version = format!("-DVERSION={}", self.version);
         let devices = format!("-DDEVICES={}", comma_separated(self.devices));
         let on_init = format!("-DON_INIT={}", self.on_init);
@@ -62,7 +62,7 @@ impl Driver {
 }
 
 /// Makes the loader refuse, for the sandbox's commands, every driver that lies outside it.
-pub fn hide_outside_drivers(sandbox: &mut Sandbox) {
+pub(crate) fn hide_outside_drivers(sandbox: &mut Sandbox) {
     let folder = sandbox.expand("-DSANDBOX=\"{root}/\"");
     let source = include_str!("c/hide_drivers.c");
     let library = compile_library(sandbox, source, &[folder.as_str()]);
@@ -71,7 +71,7 @@ pub fn hide_outside_drivers(sandbox: &mut Sandbox) {
 }
 
 /// Makes the sandbox's commands see `FOLDER/dev` as `/dev`, and so on for whatever is in the folder.
-pub fn stand_in_for_system_files(sandbox: &mut Sandbox, folder: &str) {
+pub(crate) fn stand_in_for_system_files(sandbox: &mut Sandbox, folder: &str) {
     let machine = format!("-DMACHINE=\"{}\"", sandbox.path(folder).display());
     let source = include_str!("c/other_machine.c");
     let library = compile_library(sandbox, source, &[machine.as_str()]);
@@ -80,7 +80,7 @@ pub fn stand_in_for_system_files(sandbox: &mut Sandbox, folder: &str) {
 }
 
 /// A library that the loader can open only if it finds another of this name.
-pub fn library_needing(sandbox: &Sandbox, needed: &str) -> Vec<u8> {
+pub(crate) fn library_needing(sandbox: &Sandbox, needed: &str) -> Vec<u8> {
     let name = format!("-Wl,-soname,{needed}");
     let other = compile_library(sandbox, "int other;", &[name.as_str()]);
     sandbox.write("cc/other.so", other);
@@ -97,7 +97,7 @@ const KIND_MACHINE_CODE: u32 = 2;
 const ISA_8_8: u32 = 0x8_0008;
 
 /// A library with machine code for some compute capabilities, and PTX of ISA 8.8 for others.
-pub fn kernel_library(sandbox: &Sandbox, machine_code: &[u32], ptx: &[u32]) -> Vec<u8> {
+pub(crate) fn kernel_library(sandbox: &Sandbox, machine_code: &[u32], ptx: &[u32]) -> Vec<u8> {
     let entry_count = (machine_code.len() + ptx.len()) as u32;
     let mut words = vec![
         FATBIN_MAGIC,

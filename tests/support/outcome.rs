@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     /// `None` if a signal ended the command.
     pub status: Option<i32>,
     pub stdout: String,
@@ -14,7 +14,7 @@ pub struct Outcome {
 impl Outcome {
     /// Runs the command to its end. A panic in it fails the test.
     #[track_caller]
-    pub fn of(command: &mut Command) -> Self {
+    pub(crate) fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let outcome = Self {
             status: output.status.code(),
@@ -26,13 +26,13 @@ impl Outcome {
     }
 
     /// Standard output, followed by standard error.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
 
     /// Standard output, which must be exactly one JSON document.
     #[track_caller]
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         match serde_json::from_str(&self.stdout) {
             Ok(document) => document,
             Err(error) => panic!("{error}: {}", self.text()),
@@ -41,25 +41,25 @@ impl Outcome {
 
     /// The codes of the warnings in a JSON report.
     #[track_caller]
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         column(&self.json()["warnings"], "code")
     }
 
     /// The codes of the findings in `doctor`'s JSON report.
     #[track_caller]
-    pub fn findings(&self) -> Vec<String> {
+    pub(crate) fn findings(&self) -> Vec<String> {
         column(&self.json()["findings"], "code")
     }
 
     /// The `name-version-build` of each package that a JSON report links.
     #[track_caller]
-    pub fn linked(&self) -> Vec<String> {
+    pub(crate) fn linked(&self) -> Vec<String> {
         column(&self.json()["actions"]["LINK"], "dist_name")
     }
 
     /// The `name-version` of each wheel in one of a JSON report's lists, sorted.
     #[track_caller]
-    pub fn wheels_under(&self, key: &str) -> Vec<String> {
+    pub(crate) fn wheels_under(&self, key: &str) -> Vec<String> {
         let report = self.json();
         let names = column(&report[key], "name");
         let versions = column(&report[key], "version");
@@ -74,7 +74,7 @@ impl Outcome {
 
     /// Asserts that the JSON report lacks this warning, whatever others it has.
     #[track_caller]
-    pub fn does_not_warn_of(&self, code: &str) -> &Self {
+    pub(crate) fn does_not_warn_of(&self, code: &str) -> &Self {
         let is_given = self.warnings().iter().any(|warning| warning == code);
         assert!(!is_given, "{code:?} is in:\n{}", self.text());
         self
@@ -82,7 +82,7 @@ impl Outcome {
 
     /// Asserts that the JSON report has this warning, perhaps among others.
     #[track_caller]
-    pub fn warns_of(&self, code: &str) -> &Self {
+    pub(crate) fn warns_of(&self, code: &str) -> &Self {
         let warnings = self.warnings();
         assert!(
             warnings.iter().any(|warning| warning == code),
@@ -93,14 +93,14 @@ impl Outcome {
 
     /// Asserts that the JSON report is of a failure with this code.
     #[track_caller]
-    pub fn has_error(&self, code: &str) -> &Self {
+    pub(crate) fn has_error(&self, code: &str) -> &Self {
         assert_eq!(self.json()["error"], code, "{}", self.text());
         self
     }
 
     /// Asserts that standard output or standard error holds these words.
     #[track_caller]
-    pub fn mentions(&self, words: &str) -> &Self {
+    pub(crate) fn mentions(&self, words: &str) -> &Self {
         let text = self.text();
         assert!(text.contains(words), "{words:?} is not in:\n{text}");
         self
@@ -108,7 +108,7 @@ impl Outcome {
 }
 
 /// One key's text from each object of a JSON list.
-pub fn column(list: &Value, key: &str) -> Vec<String> {
+pub(crate) fn column(list: &Value, key: &str) -> Vec<String> {
     list.as_array()
         .unwrap()
         .iter()

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::archive::{Member, bzip2_of, sha256, tar_of, zip_of, zstd_of};
 
 /// The platform of the machine that runs the tests, such as `linux-64`.
-pub fn subdir() -> &'static str {
+pub(crate) fn subdir() -> &'static str {
     Subdir::current().unwrap().as_str()
 }
 
 /// The description of a package, which [`Package::build`] turns into a file.
-pub struct Package {
+pub(crate) struct Package {
     /// `name-version-build`.
     dist: String,
     /// The content of `info/index.json`.
@@ -23,7 +23,7 @@ pub struct Package {
     is_tar_bz2: bool,
 }
 
-pub struct BuiltPackage {
+pub(crate) struct BuiltPackage {
     pub file_name: String,
     /// Its entry in a channel's repodata.
     pub record: Value,
@@ -33,7 +33,7 @@ pub struct BuiltPackage {
 /// A package `name-version-build`, whose one file, `share/NAME/id`, holds that text.
 ///
 /// The digits that end its build string are its build number.
-pub fn package(dist: &str) -> Package {
+pub(crate) fn package(dist: &str) -> Package {
     let (name_and_version, build) = dist.rsplit_once('-').unwrap();
     let (name, version) = name_and_version.rsplit_once('-').unwrap();
     let build_number: u64 = build.rsplit('_').next().unwrap().parse().unwrap_or(0);
@@ -56,28 +56,28 @@ pub fn package(dist: &str) -> Package {
 
 impl Package {
     /// Sets a key of `index.json`, and so of the package's record.
-    pub fn with(mut self, key: &str, value: Value) -> Self {
+    pub(crate) fn with(mut self, key: &str, value: Value) -> Self {
         self.index[key] = value;
         self
     }
 
-    pub fn needs(self, specs: &[&str]) -> Self {
+    pub(crate) fn needs(self, specs: &[&str]) -> Self {
         self.with("depends", json!(specs))
     }
 
     /// Makes it a `.tar.bz2` instead of a `.conda`.
-    pub fn old_format(mut self) -> Self {
+    pub(crate) fn old_format(mut self) -> Self {
         self.is_tar_bz2 = true;
         self
     }
 
     /// Adds a file that `paths.json` does not list.
-    pub fn unlisted_file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn unlisted_file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
         self.members.push(Member::file(path, content));
         self
     }
 
-    pub fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
         let bytes = content.as_ref();
         self.paths.push(json!({
             "_path": path,
@@ -88,7 +88,7 @@ impl Package {
         self.unlisted_file(path, bytes)
     }
 
-    pub fn link(mut self, path: &str, target: &str) -> Self {
+    pub(crate) fn link(mut self, path: &str, target: &str) -> Self {
         self.paths
             .push(json!({"_path": path, "path_type": "softlink"}));
         self.members.push(Member::link(path, target));
@@ -96,13 +96,13 @@ impl Package {
     }
 
     /// Sets a key of the entry in `paths.json` for the file that was added last.
-    pub fn listed_with(mut self, key: &str, value: &str) -> Self {
+    pub(crate) fn listed_with(mut self, key: &str, value: &str) -> Self {
         self.paths.last_mut().unwrap()[key] = json!(value);
         self
     }
 
     /// Adds a console script, written as `command = module:function`.
-    pub fn entry_point(self, entry_point: &str) -> Self {
+    pub(crate) fn entry_point(self, entry_point: &str) -> Self {
         let link_json = json!({
             "noarch": {"type": "python", "entry_points": [entry_point]},
             "package_metadata_version": 1,
@@ -110,7 +110,7 @@ impl Package {
         self.unlisted_file("info/link.json", link_json.to_string())
     }
 
-    pub fn build(&self) -> BuiltPackage {
+    pub(crate) fn build(&self) -> BuiltPackage {
         let extension = if self.is_tar_bz2 { "tar.bz2" } else { "conda" };
         let archive = self.archive();
         let mut record = self.index.clone();

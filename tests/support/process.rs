@@ -1,7 +1,9 @@
 //! Waiting for, and signalling, commands that run in the background.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     process::Child,
     thread,
     time::{Duration, Instant},
@@ -15,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A link script for an environment in `place`. It makes the sandbox's file `waiting`, and then
 /// waits up to a minute for the file `go`.
-pub const WAITING_SCRIPT: &str = r#"
+pub(crate) const WAITING_SCRIPT: &str = r#"
 touch "$PREFIX/../../waiting"
 for i in $(seq 3000); do
     [ -e "$PREFIX/../../go" ] && break
@@ -24,16 +26,16 @@ done
 "#;
 
 #[track_caller]
-pub fn wait_for_slow_script(sandbox: &Sandbox) {
+pub(crate) fn wait_for_slow_script(sandbox: &Sandbox) {
     wait_until("the script runs", || sandbox.exists("waiting"));
 }
 
-pub fn let_slow_script_end(sandbox: &Sandbox) {
+pub(crate) fn let_slow_script_end(sandbox: &Sandbox) {
     sandbox.write("go", "");
 }
 
 /// Starts gpuenv with all its output going to a file of the sandbox.
-pub fn start_with_log(sandbox: &Sandbox, line: &str, log: &str) -> Child {
+pub(crate) fn start_with_log(sandbox: &Sandbox, line: &str, log: &str) -> Child {
     let file = File::create(sandbox.path(log)).unwrap();
     let mut command = sandbox.command(line);
     command.stdout(file.try_clone().unwrap()).stderr(file);
@@ -41,12 +43,12 @@ pub fn start_with_log(sandbox: &Sandbox, line: &str, log: &str) -> Child {
 }
 
 /// A process that is ending, or whose status nobody has collected, has no command line.
-pub fn is_running(id: &str) -> bool {
+pub(crate) fn is_running(id: &str) -> bool {
     fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty())
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
+pub(crate) fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
@@ -54,12 +56,12 @@ pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
     }
 }
 
-pub fn send_signal(child: &Child, signal: Signal) {
+pub(crate) fn send_signal(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
 }
 
 #[track_caller]
-pub fn assert_all_succeed(children: Vec<Child>) {
+pub(crate) fn assert_all_succeed(children: Vec<Child>) {
     for mut child in children {
         let status = child.wait().unwrap();
         assert!(status.success(), "{status}");

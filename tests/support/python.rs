@@ -14,7 +14,7 @@ print('%d.%d' % sys.version_info[:2])
 print(pip.__path__[0])
 ";
 
-pub struct HostPython {
+pub(crate) struct HostPython {
     pub executable: String,
     /// Such as `3.12`.
     pub version: String,
@@ -22,7 +22,7 @@ pub struct HostPython {
 }
 
 impl HostPython {
-    pub fn find() -> Self {
+    pub(crate) fn find() -> Self {
         let output = Command::new(tool("python3"))
             .args(["-c", DESCRIBE_PYTHON])
             .output()
@@ -37,12 +37,12 @@ impl HostPython {
     }
 
     /// The folder of an environment that holds this Python's packages.
-    pub fn site_packages(&self) -> String {
+    pub(crate) fn site_packages(&self) -> String {
         format!("lib/python{}/site-packages", self.version)
     }
 
     /// A `python` package. Its `pyvenv.cfg` makes the environment a virtual one of this Python.
-    pub fn python_package(&self) -> Package {
+    pub(crate) fn python_package(&self) -> Package {
         let version = &self.version;
         let home = Path::new(&self.executable).parent().unwrap().display();
         package(&format!("python-{version}.0-0"))
@@ -52,7 +52,7 @@ impl HostPython {
             .file(".lock", "")
     }
 
-    pub fn pip_package(&self) -> Package {
+    pub(crate) fn pip_package(&self) -> Package {
         let path = format!("{}/pip", self.site_packages());
         package("pip-1-0")
             .needs(&["python"])

@@ -39,10 +39,10 @@ macro_rules! wheel_scenarios {
 pub(crate) use wheel_scenarios;
 
 /// Makes `env` from what [`PythonSandbox::write_environment`] wrote.
-pub const CREATE: &str = "create -y --json -p env -f environment.yml";
+pub(crate) const CREATE: &str = "create -y --json -p env -f environment.yml";
 
 /// Its folder `index` stands for PyPI, and the folders in `wheels` for PyTorch's own indexes.
-pub struct PythonSandbox {
+pub(crate) struct PythonSandbox {
     pub base: Sandbox,
     pub python: HostPython,
     pub server: Server,
@@ -64,7 +64,7 @@ impl DerefMut for PythonSandbox {
 
 impl PythonSandbox {
     /// A machine with uv on its `PATH`.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let python = HostPython::find();
         let base = Sandbox::with(&[]);
         let server = Server::tampering(&base, answer_as_pytorch);
@@ -94,13 +94,16 @@ impl PythonSandbox {
     }
 
     /// Lends it one of this machine's programs.
-    pub fn add_to_path(&self, program: &str) {
+    pub(crate) fn add_to_path(&self, program: &str) {
         let found = which::which(program).unwrap_or_else(|_| panic!("this test needs {program}"));
         symlink(found, self.path("bin").join(program)).unwrap();
     }
 
     /// Moves the indexes to a new server, which passes each reply through `tamper`.
-    pub fn tamper(&mut self, tamper: impl Fn(&Request, Reply) -> Reply + Send + Sync + 'static) {
+    pub(crate) fn tamper(
+        &mut self,
+        tamper: impl Fn(&Request, Reply) -> Reply + Send + Sync + 'static,
+    ) {
         self.server = Server::tampering(&self.base, move |request, reply| {
             tamper(request, answer_as_pytorch(request, reply))
         });
@@ -122,12 +125,12 @@ impl PythonSandbox {
     }
 
     /// The address of one of the sandbox's files or folders on the server.
-    pub fn url(&self, relative: &str) -> String {
+    pub(crate) fn url(&self, relative: &str) -> String {
         format!("{}/{relative}", self.server.url)
     }
 
     /// Makes the channel hold Python, pip and these packages.
-    pub fn publish_conda(&self, mut packages: Vec<Package>) {
+    pub(crate) fn publish_conda(&self, mut packages: Vec<Package>) {
         let interpreter = format!("python{}", self.python.version);
         let python = self.python.python_package();
         packages.push(python.link("bin/python", &interpreter));
@@ -136,7 +139,7 @@ impl PythonSandbox {
     }
 
     /// A conda package `name-version-build` that holds the wheel's files.
-    pub fn conda_package(&self, dist: &str, wheel: &Wheel) -> Package {
+    pub(crate) fn conda_package(&self, dist: &str, wheel: &Wheel) -> Package {
         let site = self.python.site_packages();
         let mut holder = package(dist).needs(&["python"]);
         for (path, content) in wheel.members() {
@@ -146,17 +149,17 @@ impl PythonSandbox {
     }
 
     /// Adds wheels to the default index.
-    pub fn publish_wheels(&self, wheels: &[Wheel]) {
+    pub(crate) fn publish_wheels(&self, wheels: &[Wheel]) {
         add_to_index(self, "index", wheels);
     }
 
     /// Adds wheels to one of PyTorch's indexes, such as `cu126`.
-    pub fn publish_for_pytorch(&self, variant: &str, wheels: &[Wheel]) {
+    pub(crate) fn publish_for_pytorch(&self, variant: &str, wheels: &[Wheel]) {
         add_to_pytorch_index(self, variant, wheels);
     }
 
     /// Writes `environment.yml`, with Python, these conda specs and a pip section of these lines.
-    pub fn write_environment(&self, specs: &[&str], lines: &[&str]) {
+    pub(crate) fn write_environment(&self, specs: &[&str], lines: &[&str]) {
         let mut dependencies = vec![json!("python")];
         dependencies.extend(specs.iter().map(|spec| json!(spec)));
         dependencies.push(json!({"pip": lines}));
@@ -166,14 +169,14 @@ impl PythonSandbox {
 
     /// Makes `env` for a target from a pip section, and returns the JSON report.
     #[track_caller]
-    pub fn create(&self, target: &str, lines: &[&str]) -> Outcome {
+    pub(crate) fn create(&self, target: &str, lines: &[&str]) -> Outcome {
         self.write_environment(&[], lines);
         self.ok(&format!("{CREATE} --gpu {target}"))
     }
 
     /// Asserts that the same fails. Further options may follow the target.
     #[track_caller]
-    pub fn fails_to_create(&self, target: &str, lines: &[&str]) -> Outcome {
+    pub(crate) fn fails_to_create(&self, target: &str, lines: &[&str]) -> Outcome {
         self.write_environment(&[], lines);
         let outcome = self.fails(&format!("{CREATE} --gpu {target}"));
         assert!(!self.exists("env"));
@@ -182,7 +185,7 @@ impl PythonSandbox {
 
     /// Asserts that a command fails, and leaves `env` as it was.
     #[track_caller]
-    pub fn fails_cleanly(&self, line: &str) -> Outcome {
+    pub(crate) fn fails_cleanly(&self, line: &str) -> Outcome {
         let before = tree(&self.path("env"));
         let outcome = self.fails(line);
         assert_eq!(tree(&self.path("env")), before);
@@ -191,12 +194,12 @@ impl PythonSandbox {
 
     /// The `name-version` of each package in `env` that came from a wheel, sorted.
     #[track_caller]
-    pub fn wheels(&self) -> Vec<String> {
+    pub(crate) fn wheels(&self) -> Vec<String> {
         self.wheels_in("env")
     }
 
     #[track_caller]
-    pub fn wheels_in(&self, prefix: &str) -> Vec<String> {
+    pub(crate) fn wheels_in(&self, prefix: &str) -> Vec<String> {
         let listed = self.ok(&format!("list --json -p {prefix}")).json();
         let mut wheels: Vec<String> = column(&listed, "dist_name")
             .iter()
@@ -209,32 +212,32 @@ impl PythonSandbox {
 
     /// Asserts that `env` has the wheel `name-version`, perhaps among others.
     #[track_caller]
-    pub fn has_wheel(&self, wanted: &str) {
+    pub(crate) fn has_wheel(&self, wanted: &str) {
         let wheels = self.wheels();
         let is_there = wheels.iter().any(|wheel| wheel == wanted);
         assert!(is_there, "{wanted} is not among {wheels:?}");
     }
 
     /// The path within the sandbox of a file in the site-packages of `env`.
-    pub fn in_site(&self, relative: &str) -> String {
+    pub(crate) fn in_site(&self, relative: &str) -> String {
         format!("env/{}/{relative}", self.python.site_packages())
     }
 
     /// The `version` of a module, as the Python of `env` imports it.
     #[track_caller]
-    pub fn imported_version(&self, module: &str) -> String {
+    pub(crate) fn imported_version(&self, module: &str) -> String {
         let line = format!("run -p env python -B -c 'import {module}; print({module}.version)'");
         self.ok(&line).stdout.trim().to_owned()
     }
 
     /// Runs the environment's own pip, as someone who goes around gpuenv would.
     #[track_caller]
-    pub fn run_pip(&self, arguments: &str) -> Outcome {
+    pub(crate) fn run_pip(&self, arguments: &str) -> Outcome {
         self.ok(&format!("run -p env python -m pip {arguments}"))
     }
 
     /// How many times a wheel, or a part of one, has been downloaded from the server.
-    pub fn wheel_downloads(&self) -> usize {
+    pub(crate) fn wheel_downloads(&self) -> usize {
         let requests = self.server.all_requests();
         requests.into_iter().filter(Request::is_for_wheel).count()
     }

@@ -21,7 +21,7 @@ use super::{
 
 const EXECUTABLE: &str = env!("CARGO_BIN_EXE_gpuenv");
 
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     /// The folder is deleted when this is dropped.
     _folder: TempDir,
     pub root: PathBuf,
@@ -31,7 +31,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// A machine without a GPU, whatever the one that runs the tests has.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = tempfile::Builder::new()
             .prefix("gpuenv-test-")
             .tempdir()
@@ -57,7 +57,7 @@ impl Sandbox {
     }
 
     /// A sandbox whose only configured channel, in the folder `channel`, has these packages.
-    pub fn with(packages: &[Package]) -> Self {
+    pub(crate) fn with(packages: &[Package]) -> Self {
         let mut sandbox = Self::new();
         sandbox.publish("channel", packages);
         sandbox.set("GPUENV_CHANNELS", "file://{root}/channel");
@@ -65,38 +65,38 @@ impl Sandbox {
     }
 
     /// Sets a variable. `{root}` in the value stands for the sandbox's folder.
-    pub fn set(&mut self, name: &str, value: &str) -> &mut Self {
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> &mut Self {
         let value = self.expand(value);
         self.variables.insert(name.to_owned(), value);
         self
     }
 
-    pub fn unset(&mut self, name: &str) -> &mut Self {
+    pub(crate) fn unset(&mut self, name: &str) -> &mut Self {
         self.variables.remove(name);
         self
     }
 
     /// Makes gpuenv probe for a driver, by taking away the variables that stand in for one.
-    pub fn enable_probe(&mut self) -> &mut Self {
+    pub(crate) fn enable_probe(&mut self) -> &mut Self {
         self.unset("CONDA_OVERRIDE_CUDA")
             .unset("CONDA_OVERRIDE_CUDA_ARCH")
     }
 
     /// The text with the sandbox's folder in place of each `{root}`.
-    pub fn expand(&self, text: &str) -> String {
+    pub(crate) fn expand(&self, text: &str) -> String {
         text.replace("{root}", self.root.to_str().unwrap())
     }
 
-    pub fn path(&self, relative: &str) -> PathBuf {
+    pub(crate) fn path(&self, relative: &str) -> PathBuf {
         self.root.join(relative)
     }
 
-    pub fn exists(&self, relative: &str) -> bool {
+    pub(crate) fn exists(&self, relative: &str) -> bool {
         self.path(relative).exists()
     }
 
     /// Writes a file and the folders above it. A script is made executable.
-    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
         let path = self.path(relative);
         let bytes = content.as_ref();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -107,7 +107,7 @@ impl Sandbox {
     }
 
     /// Overwrites a file and restores its time. If the size stays too, only its hash tells.
-    pub fn edit_keeping_time(&self, relative: &str, content: &str) {
+    pub(crate) fn edit_keeping_time(&self, relative: &str, content: &str) {
         let path = self.path(relative);
         let time = fs::metadata(&path).unwrap().modified().unwrap();
         fs::write(&path, content).unwrap();
@@ -115,22 +115,22 @@ impl Sandbox {
     }
 
     #[track_caller]
-    pub fn read_bytes(&self, relative: &str) -> Vec<u8> {
+    pub(crate) fn read_bytes(&self, relative: &str) -> Vec<u8> {
         fs::read(self.path(relative)).unwrap()
     }
 
     #[track_caller]
-    pub fn read(&self, relative: &str) -> String {
+    pub(crate) fn read(&self, relative: &str) -> String {
         String::from_utf8_lossy(&self.read_bytes(relative)).into_owned()
     }
 
     /// Writes a channel into the folder of that name, with packages for this machine's platform.
-    pub fn publish(&self, channel: &str, packages: &[Package]) {
+    pub(crate) fn publish(&self, channel: &str, packages: &[Package]) {
         self.publish_for(subdir(), channel, packages);
     }
 
     /// Writes one platform's part of a channel. What that part listed before is dropped.
-    pub fn publish_for(&self, platform: &str, channel: &str, packages: &[Package]) {
+    pub(crate) fn publish_for(&self, platform: &str, channel: &str, packages: &[Package]) {
         let mut repodata = json!({"packages": {}, "packages.conda": {}});
         for package in packages {
             let built = package.build();
@@ -151,7 +151,7 @@ impl Sandbox {
     }
 
     /// A command for any program, with the sandbox's folder and variables.
-    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+    pub(crate) fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command
             .env_clear()
@@ -162,7 +162,7 @@ impl Sandbox {
     }
 
     /// A command for gpuenv. The line is split into arguments as a shell would split it.
-    pub fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = self.program(EXECUTABLE);
         command.args(shlex::split(line).unwrap());
         command
@@ -170,13 +170,13 @@ impl Sandbox {
 
     /// Runs gpuenv, whatever its status turns out to be.
     #[track_caller]
-    pub fn run(&self, line: &str) -> Outcome {
+    pub(crate) fn run(&self, line: &str) -> Outcome {
         Outcome::of(&mut self.command(line))
     }
 
     /// Runs gpuenv, and asserts its status.
     #[track_caller]
-    pub fn exits(&self, status: i32, line: &str) -> Outcome {
+    pub(crate) fn exits(&self, status: i32, line: &str) -> Outcome {
         let outcome = self.run(line);
         assert_eq!(
             outcome.status,
@@ -188,17 +188,17 @@ impl Sandbox {
     }
 
     #[track_caller]
-    pub fn ok(&self, line: &str) -> Outcome {
+    pub(crate) fn ok(&self, line: &str) -> Outcome {
         self.exits(0, line)
     }
 
     #[track_caller]
-    pub fn fails(&self, line: &str) -> Outcome {
+    pub(crate) fn fails(&self, line: &str) -> Outcome {
         self.exits(1, line)
     }
 
     /// The `name-version-build` of each package in the environment at this folder, sorted.
-    pub fn installed(&self, prefix: &str) -> Vec<String> {
+    pub(crate) fn installed(&self, prefix: &str) -> Vec<String> {
         let mut dists = gpuenv_prefix::Environment::at(self.path(prefix))
             .dist_names()
             .unwrap_or_default();
@@ -207,7 +207,7 @@ impl Sandbox {
     }
 
     /// A command's output without what differs from run to run: the folder, platform and times.
-    pub fn snapshot_text(&self, outcome: &Outcome) -> String {
+    pub(crate) fn snapshot_text(&self, outcome: &Outcome) -> String {
         let text = outcome
             .text()
             .replace(self.root.to_str().unwrap(), "…")

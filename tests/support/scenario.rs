@@ -19,7 +19,7 @@ const MILLISECONDS_PER_YEAR: u64 = 31_557_600_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ScenarioFile {
+pub(crate) struct ScenarioFile {
     /// Each channel's packages, in the form that [`parse_package`] reads.
     channels: BTreeMap<String, Vec<String>>,
     /// Each case's steps, which share an environment.
@@ -28,7 +28,7 @@ pub struct ScenarioFile {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Step {
+pub(crate) struct Step {
     /// gpuenv's arguments, without the environment.
     pub run: String,
     /// A driver's CUDA version and a compute capability, as in "12.4 8.6". Empty means no GPU.
@@ -46,12 +46,12 @@ pub struct Step {
 }
 
 impl ScenarioFile {
-    pub fn parse(text: &str) -> Self {
+    pub(crate) fn parse(text: &str) -> Self {
         toml::from_str(text).unwrap()
     }
 
     /// A sandbox with the file's channels. Only `main` is configured; `-c ./NAME` adds another.
-    pub fn sandbox(&self) -> Sandbox {
+    pub(crate) fn sandbox(&self) -> Sandbox {
         let mut channels = self.channels.clone();
         let main = channels.entry("main".to_owned()).or_default();
         for toolkit in TOOLKITS {
@@ -69,7 +69,7 @@ impl ScenarioFile {
 }
 
 /// A sandbox with the channels of `ranking.toml`, for tests that need many CPU and CUDA builds.
-pub fn ranking_sandbox() -> Sandbox {
+pub(crate) fn ranking_sandbox() -> Sandbox {
     ScenarioFile::parse(include_str!("../scenarios/ranking.toml")).sandbox()
 }
 

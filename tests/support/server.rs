@@ -3,7 +3,9 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{
+        BufRead, BufReader, Read, Write, {self},
+    },
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -17,7 +19,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use super::{archive::sha256, sandbox::Sandbox, tls};
 
 #[derive(Debug, Clone)]
-pub struct Request {
+pub(crate) struct Request {
     /// Such as `GET`.
     pub method: String,
     /// A whole URL if the server is used as a proxy.
@@ -30,23 +32,23 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn is_for_package(&self) -> bool {
+    pub(crate) fn is_for_package(&self) -> bool {
         self.path.ends_with(".conda")
     }
 
     /// A request for the first byte only asks for the size.
-    pub fn is_for_wheel(&self) -> bool {
+    pub(crate) fn is_for_wheel(&self) -> bool {
         self.method == "GET"
             && self.path.ends_with(".whl")
             && self.header("range") != Some("bytes=0-0")
     }
 
-    pub fn header(&self, name: &str) -> Option<&str> {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
     }
 }
 
-pub struct Reply {
+pub(crate) struct Reply {
     pub status: u16,
     headers: Vec<(&'static str, String)>,
     body: Vec<u8>,
@@ -57,7 +59,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn new(status: u16) -> Self {
+    pub(crate) fn new(status: u16) -> Self {
         Self {
             status,
             headers: Vec::new(),
@@ -67,34 +69,34 @@ impl Reply {
         }
     }
 
-    pub fn redirect(location: &str) -> Self {
+    pub(crate) fn redirect(location: &str) -> Self {
         Self::new(302).header("Location", location)
     }
 
-    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+    pub(crate) fn header(mut self, name: &'static str, value: &str) -> Self {
         self.headers.push((name, value.to_owned()));
         self
     }
 
     /// Gives the file another tag, as another server behind the same address would.
-    pub fn retagged(mut self, tag: &str) -> Self {
+    pub(crate) fn retagged(mut self, tag: &str) -> Self {
         self.headers.retain(|(name, _)| *name != "ETag");
         self.header("ETag", &format!("\"{tag}\""))
     }
 
-    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+    pub(crate) fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
         self.body = body.into();
         self
     }
 
     /// Closes the connection after this many bytes of the body.
-    pub fn cut_after(mut self, bytes: usize) -> Self {
+    pub(crate) fn cut_after(mut self, bytes: usize) -> Self {
         self.limit = bytes;
         self
     }
 
     /// Goes silent after this many bytes of the body, until the client hangs up.
-    pub fn stall_after(mut self, bytes: usize) -> Self {
+    pub(crate) fn stall_after(mut self, bytes: usize) -> Self {
         self.stalls = true;
         self.cut_after(bytes)
     }
@@ -129,7 +131,7 @@ struct Exchange {
 /// Turns the reply that a request would get into the one that is sent.
 type Tamper = Box<dyn Fn(&Request, Reply) -> Reply + Send + Sync>;
 
-pub struct Server {
+pub(crate) struct Server {
     /// Such as `http://127.0.0.1:4711`.
     pub url: String,
     pub port: u16,
@@ -137,12 +139,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(sandbox: &Sandbox) -> Self {
+    pub(crate) fn start(sandbox: &Sandbox) -> Self {
         Self::tampering(sandbox, unchanged)
     }
 
     /// Starts a server that passes each request, with the reply that it would get, to `tamper`.
-    pub fn tampering(
+    pub(crate) fn tampering(
         sandbox: &Sandbox,
         tamper: impl Fn(&Request, Reply) -> Reply + Send + Sync + 'static,
     ) -> Self {
@@ -150,19 +152,19 @@ impl Server {
     }
 
     /// Starts an HTTPS server, whose authority is in the sandbox's file [`tls::TEST_CA`].
-    pub fn start_tls(sandbox: &Sandbox) -> Self {
+    pub(crate) fn start_tls(sandbox: &Sandbox) -> Self {
         let config = Arc::new(tls::server_config(sandbox, false));
         Self::listen(sandbox, Box::new(unchanged), Protocol::Https(config))
     }
 
     /// The same, for clients that show a certificate.
-    pub fn start_mutual_tls(sandbox: &Sandbox) -> Self {
+    pub(crate) fn start_mutual_tls(sandbox: &Sandbox) -> Self {
         let config = Arc::new(tls::server_config(sandbox, true));
         Self::listen(sandbox, Box::new(unchanged), Protocol::Https(config))
     }
 
     /// Starts a SOCKS5 proxy, which answers from the sandbox's folder and never asks the origin.
-    pub fn start_socks(sandbox: &Sandbox) -> Self {
+    pub(crate) fn start_socks(sandbox: &Sandbox) -> Self {
         Self::listen(sandbox, Box::new(unchanged), Protocol::Socks)
     }
 
@@ -195,16 +197,16 @@ impl Server {
     }
 
     /// The URL of the sandbox's folder `channel` on this server.
-    pub fn channel_url(&self) -> String {
+    pub(crate) fn channel_url(&self) -> String {
         format!("{}/channel", self.url)
     }
 
-    pub fn all_requests(&self) -> Vec<Request> {
+    pub(crate) fn all_requests(&self) -> Vec<Request> {
         self.requests("")
     }
 
     /// The requests so far whose path ends like this.
-    pub fn requests(&self, ending: &str) -> Vec<Request> {
+    pub(crate) fn requests(&self, ending: &str) -> Vec<Request> {
         let log = self.site.log.lock().unwrap();
         log.iter()
             .filter(|exchange| exchange.request.path.ends_with(ending))
@@ -213,7 +215,7 @@ impl Server {
     }
 
     /// The status of each reply so far to a path that ends like this.
-    pub fn statuses(&self, ending: &str) -> Vec<u16> {
+    pub(crate) fn statuses(&self, ending: &str) -> Vec<u16> {
         let log = self.site.log.lock().unwrap();
         log.iter()
             .filter(|exchange| exchange.request.path.ends_with(ending))
@@ -223,7 +225,7 @@ impl Server {
 }
 
 /// Whether some bytes of a large download have reached the cache in this folder.
-pub fn has_partial_download(cache: &Path) -> bool {
+pub(crate) fn has_partial_download(cache: &Path) -> bool {
     let entries = fs::read_dir(cache.join("work")).into_iter().flatten();
     entries.flatten().any(|entry| {
         entry.file_name().to_string_lossy().ends_with(".partial")

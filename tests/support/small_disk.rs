@@ -10,7 +10,7 @@ use std::{
 use super::{outcome::Outcome, sandbox::Sandbox};
 
 /// A tmpfs of 1 MiB and 64 inodes, in a mount namespace of its own.
-pub struct SmallDisk<'a> {
+pub(crate) struct SmallDisk<'a> {
     sandbox: &'a Sandbox,
     folder: &'a str,
     /// The process that keeps the namespace alive. It ends when its standard input closes.
@@ -19,7 +19,7 @@ pub struct SmallDisk<'a> {
 
 impl<'a> SmallDisk<'a> {
     /// Mounts the disk on a new folder of the sandbox.
-    pub fn mount(sandbox: &'a Sandbox, folder: &'a str) -> Self {
+    pub(crate) fn mount(sandbox: &'a Sandbox, folder: &'a str) -> Self {
         fs::create_dir(sandbox.path(folder)).unwrap();
         let script = format!(
             "mount -t tmpfs -o size=1m,nr_inodes=64 none {folder} && echo mounted && exec cat"
@@ -48,7 +48,7 @@ impl<'a> SmallDisk<'a> {
 
     /// Runs a shell script in the sandbox with the disk in place, and asserts its status.
     #[track_caller]
-    pub fn shell(&self, status: i32, script: &str) -> Outcome {
+    pub(crate) fn shell(&self, status: i32, script: &str) -> Outcome {
         let mut command = self.sandbox.program("nsenter");
         command.arg(format!("--target={}", self.holder.id()));
         if needs_user_namespace() {
@@ -61,7 +61,7 @@ impl<'a> SmallDisk<'a> {
     }
 
     /// The path at which the test, which is outside the namespace, can read the disk.
-    pub fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         PathBuf::from(format!("/proc/{}/cwd/{}", self.holder.id(), self.folder))
     }
 }

@@ -11,10 +11,10 @@ use rustls::{
 use super::{outcome::Outcome, sandbox::Sandbox};
 
 /// Where in the sandbox [`server_config`] puts the authority's certificate.
-pub const TEST_CA: &str = "ca.pem";
+pub(crate) const TEST_CA: &str = "ca.pem";
 
 /// With `checks_clients`, a client must show a certificate of the same authority, such as `leaf.pem`.
-pub fn server_config(sandbox: &Sandbox, checks_clients: bool) -> ServerConfig {
+pub(crate) fn server_config(sandbox: &Sandbox, checks_clients: bool) -> ServerConfig {
     make_certificates(sandbox);
     let certificate = CertificateDer::from_pem_file(sandbox.path("leaf.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(sandbox.path("leaf.key")).unwrap();

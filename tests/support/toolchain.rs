@@ -5,7 +5,7 @@ use super::{
     sandbox::Sandbox,
 };
 
-pub fn compiler_packages() -> Vec<Package> {
+pub(crate) fn compiler_packages() -> Vec<Package> {
     let mut packages = vec![
         package("ninja-1-0"),
         package("cuda-version-11.8-0"),
@@ -32,7 +32,7 @@ pub fn compiler_packages() -> Vec<Package> {
 }
 
 /// The names of an environment's packages.
-pub fn names_in(sandbox: &Sandbox, prefix: &str) -> Vec<String> {
+pub(crate) fn names_in(sandbox: &Sandbox, prefix: &str) -> Vec<String> {
     let name = |dist: &String| dist.rsplitn(3, '-').last().unwrap().to_owned();
     sandbox.installed(prefix).iter().map(name).collect()
 }

@@ -7,7 +7,7 @@ const SPECS: [&str; 3] = ["uv=0.12", "python=3.12", "pip"];
 /// The path of a program in the tools' environment.
 ///
 /// On a machine without a network, `GPUENV_TEST_TOOLS` can name an environment that has them.
-pub fn tool(name: &str) -> PathBuf {
+pub(crate) fn tool(name: &str) -> PathBuf {
     static PREFIX: OnceLock<PathBuf> = OnceLock::new();
     let given = || env::var_os("GPUENV_TEST_TOOLS").map(PathBuf::from);
     let prefix = PREFIX.get_or_init(|| given().unwrap_or_else(install));

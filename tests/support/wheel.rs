@@ -5,7 +5,7 @@ use super::archive::deflated_zip_of;
 const PURE_TAG: &str = "py3-none-any";
 
 /// The description of a wheel, which [`Wheel::build`] turns into a file.
-pub struct Wheel {
+pub(crate) struct Wheel {
     /// The project's name, as indexes normalise it.
     pub name: String,
     version: String,
@@ -17,7 +17,7 @@ pub struct Wheel {
 }
 
 /// A wheel with one module, `NAME.py`, which has a `version` and a `main` that prints it.
-pub fn wheel(name: &str, version: &str) -> Wheel {
+pub(crate) fn wheel(name: &str, version: &str) -> Wheel {
     let empty = Wheel {
         name: name.to_owned(),
         version: version.to_owned(),
@@ -33,56 +33,56 @@ pub fn wheel(name: &str, version: &str) -> Wheel {
 
 impl Wheel {
     /// Adds a line to `METADATA`.
-    pub fn field(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn field(mut self, name: &str, value: &str) -> Self {
         self.fields.push(format!("{name}: {value}\n"));
         self
     }
 
-    pub fn requires(self, requirement: &str) -> Self {
+    pub(crate) fn requires(self, requirement: &str) -> Self {
         self.field("Requires-Dist", requirement)
     }
 
     /// Adds an extra, with the one requirement that it brings.
-    pub fn extra(self, extra: &str, requirement: &str) -> Self {
+    pub(crate) fn extra(self, extra: &str, requirement: &str) -> Self {
         self.field("Provides-Extra", extra)
             .requires(&format!("{requirement}; extra == '{extra}'"))
     }
 
-    pub fn tag(mut self, tag: &str) -> Self {
+    pub(crate) fn tag(mut self, tag: &str) -> Self {
         self.tag = tag.to_owned();
         self
     }
 
     /// Adds a console script that calls the module's `main`.
-    pub fn script(mut self, command: &str) -> Self {
+    pub(crate) fn script(mut self, command: &str) -> Self {
         self.commands.push(command.to_owned());
         self
     }
 
-    pub fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn file(mut self, path: &str, content: impl AsRef<[u8]>) -> Self {
         let bytes = content.as_ref().to_vec();
         self.files.push((path.to_owned(), bytes));
         self
     }
 
     /// Adds a file to the `.data` folder. Its path starts with a scheme, such as `scripts/`.
-    pub fn data_file(self, path: &str, content: &str) -> Self {
+    pub(crate) fn data_file(self, path: &str, content: &str) -> Self {
         let member = format!("{}.data/{path}", self.stem());
         self.file(&member, content)
     }
 
-    pub fn file_name(&self) -> String {
+    pub(crate) fn file_name(&self) -> String {
         format!("{}-{}.whl", self.stem(), self.tag)
     }
 
-    pub fn metadata(&self) -> String {
+    pub(crate) fn metadata(&self) -> String {
         let Self { name, version, .. } = self;
         let fields = self.fields.concat();
         format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{fields}")
     }
 
     /// The path and content of every file in the archive.
-    pub fn members(&self) -> Vec<(String, Vec<u8>)> {
+    pub(crate) fn members(&self) -> Vec<(String, Vec<u8>)> {
         let info = format!("{}.dist-info", self.stem());
         let mut members = self.files.clone();
         members.push((format!("{info}/METADATA"), self.metadata().into_bytes()));
@@ -99,7 +99,7 @@ impl Wheel {
         members
     }
 
-    pub fn build(&self) -> Vec<u8> {
+    pub(crate) fn build(&self) -> Vec<u8> {
         deflated_zip_of(&self.members())
     }
 

@@ -10,12 +10,12 @@ use super::{
 };
 
 /// The sandbox's folder that holds PyTorch's indexes.
-pub const PYTORCH_FOLDER: &str = "wheels";
+pub(crate) const PYTORCH_FOLDER: &str = "wheels";
 
 /// Adds wheels to an index like PyPI, which offers each wheel's metadata as a file of its own.
 ///
 /// A wheel lies at `INDEX/PROJECT/FILE`. The links are relative, so the folder needs no server.
-pub fn add_to_index(sandbox: &Sandbox, index: &str, wheels: &[Wheel]) {
+pub(crate) fn add_to_index(sandbox: &Sandbox, index: &str, wheels: &[Wheel]) {
     for wheel in wheels {
         let archive = wheel.build();
         let metadata = wheel.metadata();
@@ -36,7 +36,7 @@ pub fn add_to_index(sandbox: &Sandbox, index: &str, wheels: &[Wheel]) {
 ///
 /// The wheels lie beside the projects' folders. Links start from the server's root, and tell
 /// nothing but the hash.
-pub fn add_to_pytorch_index(sandbox: &Sandbox, variant: &str, wheels: &[Wheel]) {
+pub(crate) fn add_to_pytorch_index(sandbox: &Sandbox, variant: &str, wheels: &[Wheel]) {
     let index = format!("{PYTORCH_FOLDER}/{variant}");
     for wheel in wheels {
         let archive = wheel.build();
@@ -49,7 +49,7 @@ pub fn add_to_pytorch_index(sandbox: &Sandbox, variant: &str, wheels: &[Wheel]) 
 }
 
 /// PyTorch's storage answers 403 for what it lacks, and takes a bare `+` in a path for a space.
-pub fn answer_as_pytorch(request: &Request, reply: Reply) -> Reply {
+pub(crate) fn answer_as_pytorch(request: &Request, reply: Reply) -> Reply {
     let is_pytorch = request.path.starts_with(&format!("/{PYTORCH_FOLDER}/"));
     if is_pytorch && (reply.status == 404 || request.path.contains('+')) {
         Reply::new(403)

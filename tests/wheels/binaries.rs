@@ -194,6 +194,6 @@ fn a_library_for_newer_devices_needs_no_code_for_older_ones(sandbox: PythonSandb
         .create("12.8,v100", &["nvidia-cusparselt-cu12"])
         .does_not_warn_of("no-kernel-image");
     assert!(sandbox.ok("doctor --json -p env").findings().is_empty());
-    let on_newer = sandbox.fails("doctor --json -p env --gpu 12.8,h100");
+    let on_newer = sandbox.ok("doctor --json -p env --gpu 12.8,h100");
     assert_eq!(on_newer.findings(), ["no-kernel-image"]);
 }

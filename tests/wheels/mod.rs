@@ -11,6 +11,7 @@ mod extensions;
 mod indexes;
 mod installing;
 mod locks;
+mod memory;
 mod other_tools;
 mod pytorch;
 mod reasons;

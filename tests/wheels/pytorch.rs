@@ -30,12 +30,12 @@ wheel_scenarios! {
         pytorchs_indexes_are_left_alone_when_nothing_needs_torch,
         the_default_index_gives_an_old_card_the_last_torch_for_it,
         a_cuda_torch_without_a_gpu_is_warned_of,
-        a_failing_index_is_passed_over,
+        a_failing_index_is_an_error,
         an_unreachable_server_is_passed_over,
         a_driver_too_old_for_every_build_gets_the_cpus,
         require_gpu_refuses_the_fallback,
         require_gpu_refuses_a_pinned_build_that_does_not_use_the_gpu,
-        a_pinned_build_that_cannot_run_is_installed_with_a_warning,
+        a_pinned_build_that_cannot_run_is_installed_if_allowed,
         a_pinned_build_that_predates_the_card_is_warned_of,
         what_a_named_index_gives_is_judged,
         links_for_another_project_leave_torch_to_the_target,
@@ -218,7 +218,7 @@ fn a_cuda_torch_without_a_gpu_is_warned_of(sandbox: PythonSandbox) {
     sandbox.has_wheel("torch-2.12.0");
 }
 
-fn a_failing_index_is_passed_over(mut sandbox: PythonSandbox) {
+fn a_failing_index_is_an_error(mut sandbox: PythonSandbox) {
     sandbox.tamper(|request, reply| {
         if request.path.starts_with("/wheels/cu132") {
             Reply::new(500)
@@ -227,9 +227,8 @@ fn a_failing_index_is_passed_over(mut sandbox: PythonSandbox) {
         }
     });
     sandbox
-        .create("13.2,h100", &["torch"])
-        .warns_of("index-skipped");
-    sandbox.has_wheel("torch-2.12.0+cu130");
+        .fails_to_create("13.2,h100", &["torch"])
+        .mentions("500 for http://127.0.0.1");
 }
 
 fn an_unreachable_server_is_passed_over(mut sandbox: PythonSandbox) {
@@ -274,9 +273,9 @@ fn require_gpu_refuses_a_pinned_build_that_does_not_use_the_gpu(sandbox: PythonS
     }
 }
 
-fn a_pinned_build_that_cannot_run_is_installed_with_a_warning(sandbox: PythonSandbox) {
+fn a_pinned_build_that_cannot_run_is_installed_if_allowed(sandbox: PythonSandbox) {
     sandbox
-        .create("12.6,a100", &["torch==2.12.0+cu130"])
+        .create("12.6,a100 --allow-unsuitable", &["torch==2.12.0+cu130"])
         .warns_of("unsuitable");
     sandbox.has_wheel("torch-2.12.0+cu130");
 }

@@ -11,7 +11,7 @@ wheel_scenarios! {
     prepare: publish_packages,
     scenarios: [
         a_revision_brings_back_its_wheels_and_requests,
-        the_state_is_of_version_2,
+        the_state_is_of_version_3,
         a_state_of_version_1_opens,
         a_lock_takes_out_the_wheels_that_version_1_lists_as_locked,
         revisions_list_wheels,
@@ -56,9 +56,9 @@ fn create_as_the_first_release_did(sandbox: &PythonSandbox) {
     sandbox.write(STATE_FILE, VERSION_1);
 }
 
-fn the_state_is_of_version_2(sandbox: PythonSandbox) {
+fn the_state_is_of_version_3(sandbox: PythonSandbox) {
     sandbox.create("none", &["notes"]);
-    assert_eq!(state_version(&sandbox), 2);
+    assert_eq!(state_version(&sandbox), 3);
 }
 
 fn a_state_of_version_1_opens(sandbox: PythonSandbox) {
@@ -66,7 +66,7 @@ fn a_state_of_version_1_opens(sandbox: PythonSandbox) {
     let change = sandbox.ok("pip install --json -p env plots").json();
     assert_eq!(change["gpu"]["target"], "12.4,sm_80");
     assert_eq!(sandbox.wheels(), ["notes-1.0", "plots-2.0"]);
-    assert_eq!(state_version(&sandbox), 2);
+    assert_eq!(state_version(&sandbox), 3);
 }
 
 fn a_lock_takes_out_the_wheels_that_version_1_lists_as_locked(sandbox: PythonSandbox) {

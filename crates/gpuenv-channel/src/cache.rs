@@ -1,8 +1,12 @@
 //! The folders in which indexes and shards are kept between runs.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufWriter, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        BufWriter, Write, {self},
+    },
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };

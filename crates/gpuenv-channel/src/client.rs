@@ -17,7 +17,9 @@ use crate::{
     credentials::{Secrets, public_url},
     error::{Blame, ChannelError},
     location::Location,
-    page::{self, Page},
+    page::{
+        Page, {self},
+    },
     retry,
     settings::NetworkSettings,
     stream::IfChanged,

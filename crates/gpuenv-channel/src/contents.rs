@@ -34,13 +34,13 @@ pub(crate) enum Form {
 }
 
 impl Form {
-    pub fn has_repodata(self) -> bool {
+    pub(crate) fn has_repodata(self) -> bool {
         !matches!(self, Self::Absent | Self::Refused)
     }
 }
 
 impl Contents {
-    pub fn absent() -> Self {
+    pub(crate) fn absent() -> Self {
         Self {
             about: About {
                 form: Form::Absent,
@@ -52,7 +52,7 @@ impl Contents {
         }
     }
 
-    pub fn refused() -> Self {
+    pub(crate) fn refused() -> Self {
         let mut contents = Self::absent();
         contents.about.form = Form::Refused;
         contents.about.validity.max_age = Some(0);

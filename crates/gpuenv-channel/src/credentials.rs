@@ -130,7 +130,7 @@ pub(crate) struct Secrets(Mutex<Vec<Prefix>>);
 
 impl Secrets {
     /// Returns the public URL, and remembers the secrets for it and for every URL below it.
-    pub fn take_from(&self, url: &Url) -> Url {
+    pub(crate) fn take_from(&self, url: &Url) -> Url {
         let public = public_url(url);
         if public != *url
             && let Ok(mut prefixes) = self.0.lock()
@@ -144,7 +144,7 @@ impl Secrets {
     }
 
     /// Puts back the secrets that belong to a public URL, if there are any.
-    pub fn restore(&self, url: &Url) -> Url {
+    pub(crate) fn restore(&self, url: &Url) -> Url {
         self.with_secrets(url).unwrap_or_else(|| url.clone())
     }
 

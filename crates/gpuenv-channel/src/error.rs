@@ -4,16 +4,8 @@ use std::io;
 
 use url::Url;
 
-/// Starts the `cause` of every failure to verify a server.
-///
-/// `ChannelError` is released, so it cannot gain a variant or a field for that case. This prefix
-/// stands in for one: `ChannelError::bad_certificate` writes it, and `hint` tests for it. No
-/// decision rests on how another library words its errors.
-const BAD_CERTIFICATE: &str = "invalid peer certificate: ";
-
 /// Whose fault a failed fetch is, which decides whether another mirror is tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Blame {
     /// The server says that it has no such file.
     Absence,
@@ -28,6 +20,8 @@ pub enum Blame {
 pub enum ChannelError {
     #[error("could not fetch {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    #[error("could not fetch {url}: invalid peer certificate: {problem}")]
+    BadCertificate { url: String, problem: String },
     #[error("the server answered {status} for {url}")]
     Status { url: String, status: u16 },
     #[error("{0} is not a conda channel: it has no repodata")]
@@ -53,7 +47,10 @@ impl ChannelError {
     }
 
     pub(crate) fn bad_certificate(url: &Url, problem: &str) -> Self {
-        Self::unreachable(url, format!("{BAD_CERTIFICATE}{problem}"))
+        Self::BadCertificate {
+            url: url.to_string(),
+            problem: problem.to_owned(),
+        }
     }
 
     pub(crate) fn status(url: &Url, status: u16) -> Self {
@@ -88,6 +85,16 @@ impl ChannelError {
         )
     }
 
+    /// Whether no answer came at all.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::BadCertificate { .. })
+    }
+
+    /// Whether the server could not be asked, which says nothing of what it has.
+    pub fn is_fault(&self) -> bool {
+        self.is_unreachable() || matches!(self, Self::Status { .. } if !self.is_absent())
+    }
+
     pub fn blame(&self) -> Blame {
         if self.is_absent() {
             Blame::Absence
@@ -99,7 +106,7 @@ impl ChannelError {
     /// What the user can do about it.
     pub fn hint(&self) -> &'static str {
         match self {
-            Self::Unreachable { cause, .. } if cause.starts_with(BAD_CERTIFICATE) => {
+            Self::BadCertificate { .. } => {
                 "behind a corporate proxy, set `ssl_verify` to the file with its CA certificate"
             }
             Self::Unreachable { .. } => {

@@ -2,7 +2,9 @@
 
 use std::io::Read;
 
-use reqwest::header::{self, HeaderMap, HeaderName};
+use reqwest::header::{
+    HeaderMap, HeaderName, {self},
+};
 use serde::{Deserialize, Serialize};
 
 pub(crate) enum Fetched<'a> {
@@ -20,7 +22,7 @@ pub(crate) struct Validity {
 }
 
 impl Validity {
-    pub fn from_headers(headers: &HeaderMap) -> Self {
+    pub(crate) fn from_headers(headers: &HeaderMap) -> Self {
         Self {
             etag: header_text(headers, header::ETAG).map(str::to_owned),
             last_modified: header_text(headers, header::LAST_MODIFIED).map(str::to_owned),
@@ -29,7 +31,7 @@ impl Validity {
     }
 
     /// Whether both have an ETag, and the two differ by more than the mark of a weak tag.
-    pub fn contradicts(&self, other: &Self) -> bool {
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
         match (&self.etag, &other.etag) {
             (Some(own), Some(other)) => {
                 own.trim_start_matches("W/") != other.trim_start_matches("W/")

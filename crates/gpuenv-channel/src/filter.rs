@@ -12,7 +12,6 @@ const CONDAS_DEFAULTS: [&str; 3] = ["main", "r", "msys2"];
 
 /// Why a channel may not be used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Refusal {
     Denied,
     NotAllowed,

@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Seek, SeekFrom},
+    io::{
+        Seek, SeekFrom, {self},
+    },
     time::UNIX_EPOCH,
 };
 

@@ -1,7 +1,9 @@
 //! One place from which a file can be fetched: its channel, or a mirror of that.
 
 use std::{
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     path::Path,
     sync::{
         Arc,
@@ -17,7 +19,9 @@ use crate::{
     fetched::{Fetched, Validity},
     local,
     partial::PartialFile,
-    stream::{self, ChangeWatch, IfChanged},
+    stream::{
+        ChangeWatch, IfChanged, {self},
+    },
     transport::Transport,
 };
 

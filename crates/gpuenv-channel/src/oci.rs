@@ -15,7 +15,7 @@ pub(crate) struct RegistryPorts(Arc<Mutex<BTreeMap<String, u16>>>);
 
 impl RegistryPorts {
     /// Remembers the port of an `oci://` URL, and ignores any other URL.
-    pub fn remember(&self, url: &Url) {
+    pub(crate) fn remember(&self, url: &Url) {
         if url.scheme() == "oci"
             && let Some(host) = url.host_str()
             && let Some(port) = url.port()

@@ -2,7 +2,9 @@
 
 use std::{fs, io};
 
-use reqwest::header::{self, HeaderMap, HeaderValue};
+use reqwest::header::{
+    HeaderMap, HeaderValue, {self},
+};
 use url::Url;
 
 use crate::{causes::describe, error::ChannelError, transport::Transport};
@@ -10,7 +12,6 @@ use crate::{causes::describe, error::ChannelError, transport::Transport};
 const MAX_SIZE: usize = 64 << 20;
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Page {
     pub text: String,
     /// Where a redirect has led, if there was one. The page's relative links start from there.

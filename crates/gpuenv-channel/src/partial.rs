@@ -2,7 +2,9 @@
 
 use std::{
     fs::{File, OpenOptions},
-    io::{self, Read, Write},
+    io::{
+        Read, Write, {self},
+    },
     path::Path,
 };
 
@@ -15,7 +17,7 @@ pub(crate) struct PartialFile {
 
 impl PartialFile {
     /// Creates the file if there is none.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let appender = OpenOptions::new().create(true).append(true).open(path)?;
         let reader = File::open(path)?;
         let length = appender.metadata()?.len();
@@ -27,7 +29,7 @@ impl PartialFile {
     }
 
     /// Reads the bytes on disk and then `rest`, which is appended to the file as it is read.
-    pub fn followed_by<R: Read>(self, rest: R) -> impl Read {
+    pub(crate) fn followed_by<R: Read>(self, rest: R) -> impl Read {
         let copied_rest = CopyingReader {
             source: rest,
             copy: self.appender,

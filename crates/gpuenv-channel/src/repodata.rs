@@ -75,9 +75,11 @@ fn fetch_best_form(
             // Proxies and mirrors that do not know of shards answer for them in every way.
             Err(ChannelError::Status { status, .. })
                 if *offer == SHARDS && status < 500 && !retry::is_temporary(status) => {}
-            Err(error @ (ChannelError::Status { .. } | ChannelError::Unreachable { .. }))
-                if *offer == SHARDS =>
-            {
+            Err(
+                error @ (ChannelError::Status { .. }
+                | ChannelError::Unreachable { .. }
+                | ChannelError::BadCertificate { .. }),
+            ) if *offer == SHARDS => {
                 broken_form = Some(error);
             }
             // Any other failure is that of the whole server.

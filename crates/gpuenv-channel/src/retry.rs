@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{self, HeaderMap};
+use reqwest::header::{
+    HeaderMap, {self},
+};
 
 pub(crate) const MAX_RETRIES: u32 = 3;
 /// A server that asks for a longer wait than this is not asked again.

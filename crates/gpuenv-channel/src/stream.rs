@@ -1,7 +1,9 @@
 //! A file on a server as a stream of bytes, which resumes when its connection breaks.
 
 use std::{
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -12,7 +14,9 @@ use std::{
 use bytes::{Buf, Bytes};
 use reqwest::{
     Response, StatusCode,
-    header::{self, HeaderMap, HeaderName, HeaderValue},
+    header::{
+        HeaderMap, HeaderName, HeaderValue, {self},
+    },
 };
 use tracing::debug;
 use url::Url;

@@ -40,7 +40,7 @@ pub(crate) struct Subdir {
 }
 
 impl Subdir {
-    pub fn open(
+    pub(crate) fn open(
         client: &Client,
         cache: &IndexCache,
         url: &Url,
@@ -103,7 +103,7 @@ impl Subdir {
     }
 
     /// The index in one piece, for a subdir whose shards cannot be had.
-    pub fn open_unsharded(client: &Client, cache: &IndexCache, url: &Url) -> Option<Self> {
+    pub(crate) fn open_unsharded(client: &Client, cache: &IndexCache, url: &Url) -> Option<Self> {
         let contents = repodata::fetch_unsharded(client, url)?;
         Some(Self::store(cache, url, contents))
     }
@@ -132,20 +132,20 @@ impl Subdir {
         }
     }
 
-    pub fn remove_from(&self, cache: &IndexCache) {
+    pub(crate) fn remove_from(&self, cache: &IndexCache) {
         cache.remove(&index_name(&self.url));
     }
 
-    pub fn has_repodata(&self) -> bool {
+    pub(crate) fn has_repodata(&self) -> bool {
         self.about.form.has_repodata()
     }
 
-    pub fn index(&self) -> Result<IndexFile<'_>, Damaged> {
+    pub(crate) fn index(&self) -> Result<IndexFile<'_>, Damaged> {
         self.bytes.index()
     }
 
     /// The names of its packages. A damaged index has none.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.index()
             .into_iter()
             .flat_map(IndexFile::names)

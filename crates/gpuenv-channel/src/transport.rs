@@ -15,7 +15,9 @@ use crate::{
     causes::{certificate_problem, describe},
     credentials::redact,
     error::ChannelError,
-    http_client::{self, Roots},
+    http_client::{
+        Roots, {self},
+    },
     oci::RegistryPorts,
     retry,
     settings::NetworkSettings,
@@ -79,7 +81,7 @@ impl Failure {
 }
 
 impl Transport {
-    pub fn new(settings: NetworkSettings) -> Self {
+    pub(crate) fn new(settings: NetworkSettings) -> Self {
         let runtime = OnceLock::new();
         // Under a limit on processes, the workers that make requests would leave it no thread.
         if !settings.offline {
@@ -98,7 +100,7 @@ impl Transport {
     ///
     /// The request goes to `location`, which may be a mirror or hold credentials. Errors name
     /// `url`.
-    pub fn get(
+    pub(crate) fn get(
         &self,
         url: &Url,
         location: &Url,
@@ -170,7 +172,7 @@ impl Transport {
     ///
     /// reqwest's own timer would also count the time between two reads, in which gpuenv is busy
     /// and the server is not at fault.
-    pub fn wait_for<T>(
+    pub(crate) fn wait_for<T>(
         &self,
         url: &Url,
         future: impl Future<Output = T>,

@@ -127,7 +127,7 @@ fn finding(system: &Glibc, mut needs: Vec<Need<'_>>, severity: Severity) -> Opti
         }
     };
     Some(Finding {
-        code: FindingCode::GlibcTooOld.into(),
+        code: FindingCode::GlibcTooOld,
         severity,
         package: name.clone(),
         message,

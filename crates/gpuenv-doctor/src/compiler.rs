@@ -3,8 +3,8 @@
 //! Only the major version counts. torch refuses to build an extension across major versions, and
 //! accepts any minor one.
 
-use gpuenv_gpu::facts::FACTS;
-use gpuenv_solve::{Kinds, Variant};
+use gpuenv_model::{Variant, facts::FACTS};
+use gpuenv_solve::Kinds;
 
 use crate::{
     examination::Examination,
@@ -33,7 +33,7 @@ pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> 
         format!("gpuenv install {selector} cuda-nvcc={major}")
     };
     Some(Finding {
-        code: FindingCode::NvccMismatch.into(),
+        code: FindingCode::NvccMismatch,
         severity: Severity::Warning,
         package: compiler.name.clone(),
         message: format!(

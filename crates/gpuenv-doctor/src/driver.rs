@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 
 use crate::{
     examination::Examination,
@@ -49,7 +49,7 @@ pub(crate) fn check(
         hint += &format!(", as in: gpuenv env config vars set {selector} LD_LIBRARY_PATH={folder}");
     }
     Some(Finding {
-        code: FindingCode::DriverNotLoadable.into(),
+        code: FindingCode::DriverNotLoadable,
         severity: Severity::Error,
         package: library.clone(),
         message: format!("the driver is in {folder}, but {trouble}, so programs will find no GPU"),

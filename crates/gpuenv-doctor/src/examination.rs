@@ -1,18 +1,23 @@
 //! What is examined, and against what.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
-use gpuenv_gpu::Target;
+use gpuenv_model::Target;
 use gpuenv_prefix::Environment;
-use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord};
+use gpuenv_solve::Spec;
+use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord, Subdir};
 
 /// An environment, and the machine that it should run on.
 pub struct Examination<'a> {
     pub environment: &'a Environment,
     /// The conda packages that are installed in it. A plain Python installation has none.
     pub records: &'a [RepoDataRecord],
-    /// The packages that the user asked for without naming a variant.
-    pub requested: &'a [String],
+    /// What the user has asked of conda.
+    pub specs: &'a [Spec],
+    pub requested_wheels: &'a HashSet<&'a str>,
+    pub platform: Subdir,
+    /// The file that the probe has found to be this machine's driver.
+    pub probed_driver: Option<PathBuf>,
     pub target: &'a Target,
     /// The target's virtual packages, such as `__cuda`.
     pub virtual_packages: &'a [GenericVirtualPackage],

@@ -5,7 +5,8 @@
 
 use std::{collections::HashSet, path::Path};
 
-use gpuenv_gpu::{facts::FACTS, symbols::SymbolReader};
+use gpuenv_gpu::symbols::SymbolReader;
+use gpuenv_model::facts::FACTS;
 use rayon::prelude::*;
 
 use crate::{
@@ -51,7 +52,7 @@ pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> 
             continue;
         };
         findings.push(Finding {
-            code: FindingCode::ExtensionMismatch.into(),
+            code: FindingCode::ExtensionMismatch,
             severity,
             package: package.name.clone(),
             message: format!(

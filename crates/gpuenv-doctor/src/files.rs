@@ -1,12 +1,12 @@
-//! Findings about conda packages' files: missing, changed, or replaced by pip.
+//! Findings about the files of conda packages and wheels: missing, changed, or replaced by pip.
 
 use std::{collections::HashMap, path::Path};
 
-use gpuenv_prefix::{
-    InstalledFile,
+use gpuenv_prefix::InstalledFile;
+use gpuenv_store::{
+    distribution::normal_name,
     inspect::{Found, Inspector},
-    is_stand_in,
-    wheels::normal_name,
+    is_damaged_record,
 };
 use rattler_digest::{Sha256, compute_file_digest, parse_digest_from_hex};
 use rayon::prelude::*;
@@ -52,6 +52,7 @@ struct DamagedFile {
 #[derive(Default)]
 struct Owners<'a> {
     conda_package_count: usize,
+    wheel_count: usize,
     /// The last of the wheels, if there are any.
     wheel: Option<&'a Package<'a>>,
 }
@@ -67,7 +68,6 @@ pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> 
         .collect();
     packages
         .par_iter()
-        .filter(|package| !package.is_wheel())
         .flat_map(|package| check_package(examination, &owners, &wheels, package))
         .collect()
 }
@@ -80,6 +80,7 @@ fn owners_by_path<'a>(packages: &'a [Package<'a>]) -> OwnersByPath<'a> {
             let owners = by_path.entry(file.path.as_str()).or_default();
             if package.is_wheel() {
                 owners.wheel = Some(package);
+                owners.wheel_count += 1;
             } else {
                 owners.conda_package_count += 1;
             }
@@ -94,7 +95,7 @@ fn check_package(
     wheels: &[&Package<'_>],
     package: &Package<'_>,
 ) -> Vec<Finding> {
-    if package.record.is_some_and(is_stand_in) {
+    if package.record.is_some_and(is_damaged_record) {
         return vec![damaged_record_finding(examination, package)];
     }
     // Python may rewrite or remove bytecode at any time.
@@ -103,7 +104,17 @@ fn check_package(
         .iter()
         .filter(|file| !file.path.ends_with(".pyc"))
         .collect();
-    let damaged = find_damaged_files(examination, owners, &files);
+    let mut damaged = find_damaged_files(examination, owners, &files);
+    if package.is_wheel() {
+        // A wheel lies over conda's files, but may lie under another wheel's.
+        damaged.retain(|file| {
+            file.damage == Damage::Missing || owners[file.path.as_str()].wheel_count == 1
+        });
+        return [Damage::Missing, Damage::Modified]
+            .into_iter()
+            .filter_map(|damage| damage_finding(examination, package, &damaged, damage))
+            .collect();
+    }
     if damaged.is_empty() {
         return Vec::new();
     }
@@ -237,7 +248,7 @@ fn has_other_hash(path: &Path, expected_hex: Option<&str>) -> bool {
 
 fn damaged_record_finding(examination: &Examination<'_>, package: &Package<'_>) -> Finding {
     Finding {
-        code: FindingCode::DamagedRecord.into(),
+        code: FindingCode::DamagedRecord,
         severity: Severity::Error,
         package: package.name.clone(),
         message: format!(
@@ -255,17 +266,14 @@ fn overwritten_finding(
 ) -> Finding {
     let selector = examination.selector;
     Finding {
-        code: FindingCode::PipOverwrote.into(),
+        code: FindingCode::PipOverwrote,
         severity: Severity::Warning,
         package: package.name.clone(),
         message: format!(
             "pip's {} {} has replaced files of {} {}",
             wheel.name, wheel.version, package.name, package.version
         ),
-        hint: format!(
-            "gpuenv run {selector} pip uninstall {}, then gpuenv doctor {selector} --fix",
-            wheel.name
-        ),
+        hint: format!("gpuenv pip uninstall {selector} {}", wheel.name),
     }
 }
 
@@ -284,7 +292,7 @@ fn damage_finding(
     let subject = first_and_rest(paths.first()?, paths.len());
     let verb = if paths.len() > 1 { "are" } else { "is" };
     Some(Finding {
-        code: damage.code().into(),
+        code: damage.code(),
         severity: severity_of_damage(package, &paths),
         package: package.name.clone(),
         message: format!(
@@ -292,8 +300,20 @@ fn damage_finding(
             package.name,
             damage.adjective()
         ),
-        hint: format!("gpuenv doctor {} --fix", examination.selector),
+        hint: repair_hint(examination, package),
     })
+}
+
+fn repair_hint(examination: &Examination<'_>, package: &Package<'_>) -> String {
+    let Package { name, version, .. } = package;
+    let selector = examination.selector;
+    if package.is_repairable {
+        format!("gpuenv doctor {selector} --fix")
+    } else if examination.environment.is_plain_python() {
+        format!("pip install --force-reinstall --no-deps {name}=={version}")
+    } else {
+        format!("gpuenv pip install {selector} --force-reinstall --no-deps {name}=={version}")
+    }
 }
 
 fn severity_of_damage(package: &Package<'_>, damaged_paths: &[&str]) -> Severity {

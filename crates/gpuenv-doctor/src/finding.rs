@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use crate::severity::Severity;
 
-/// The kind of a finding. It converts to the string in [`Finding::code`], such as `jit-only`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+/// The kind of a finding. Scripts match on its name, such as `jit-only`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum FindingCode {
     /// A package has no code for a device, or its toolkit or cuDNN has dropped that device.
     NoKernelImage,
@@ -40,13 +40,14 @@ pub enum FindingCode {
     NvccMismatch,
     /// An extension needs a symbol or a library that the installed torch lacks.
     ExtensionMismatch,
+    /// A package is for another platform, or needs a virtual package that the system lacks.
+    Unsuitable,
 }
 
 /// One problem, and how to mend it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
-    /// The string of a [`FindingCode`].
-    pub code: &'static str,
+    pub code: FindingCode,
     pub severity: Severity,
     pub package: String,
     pub message: String,
@@ -57,14 +58,9 @@ pub struct Finding {
 impl Finding {
     /// Whether installing the package again mends it.
     pub fn is_damage(&self) -> bool {
-        self.has_code(FindingCode::MissingFile)
-            || self.has_code(FindingCode::ModifiedFile)
-            || self.has_code(FindingCode::DamagedRecord)
-    }
-
-    pub(crate) fn has_code(&self, code: FindingCode) -> bool {
-        let code: &'static str = code.into();
-        self.code == code
+        self.code == FindingCode::MissingFile
+            || self.code == FindingCode::ModifiedFile
+            || self.code == FindingCode::DamagedRecord
     }
 }
 
@@ -93,8 +89,7 @@ mod tests {
             (FindingCode::ExtensionMismatch, "extension-mismatch"),
         ];
         for (code, expected) in cases {
-            let text: &'static str = code.into();
-            assert_eq!(text, expected);
+            assert_eq!(code.to_string(), expected);
         }
     }
 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use gpuenv_gpu::{
-    CudaVersion,
-    elf::{self, Binary},
-    facts::FACTS,
-    kernels::Kernels,
+    elf::{
+        Binary, {self},
+    },
+    notes::Note,
 };
-use gpuenv_prefix::{Environment, InstalledFile, PrefixError, wheels::Wheel};
+use gpuenv_model::{CudaVersion, facts::FACTS};
+use gpuenv_prefix::{Environment, InstalledFile, ListedFile, wheels::Wheel};
+use gpuenv_store::DiskError;
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 
@@ -18,10 +20,12 @@ pub(crate) struct Package<'a> {
     pub version: String,
     /// `None` for a wheel.
     pub record: Option<&'a RepoDataRecord>,
+    /// gpuenv knows the file that it came from, and so can put it in afresh.
+    pub is_repairable: bool,
     pub files: Vec<InstalledFile>,
     pub binaries: Vec<InstalledBinary>,
-    /// The GPU code of all its binaries.
-    pub kernels: Kernels,
+    /// What all its binaries hold and need.
+    pub note: Note,
 }
 
 /// An executable or shared library of a package.
@@ -35,47 +39,53 @@ impl<'a> Package<'a> {
     fn from_record(
         environment: &Environment,
         record: &'a RepoDataRecord,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         let name = record.package_record.name.as_normalized().to_owned();
         let files = environment.files(record)?;
         let binaries = read_binaries(&environment.prefix, &files);
-        let kernels = kernels_of(&name, &binaries);
+        let note = note_on(&name, &files, &binaries);
         Ok(Self {
             name,
             version: record.package_record.version.to_string(),
             record: Some(record),
+            is_repairable: true,
             files,
             binaries,
-            kernels,
+            note,
         })
     }
 
     fn from_wheel(environment: &Environment, wheel: Wheel) -> Self {
-        let mut files = Vec::new();
-        for path in environment.wheel_files(&wheel) {
-            files.push(InstalledFile {
-                path,
-                ..InstalledFile::default()
-            });
-        }
+        let describe = |file: ListedFile| InstalledFile {
+            sha256: file.sha256.map(hex::encode),
+            size_in_bytes: file.size,
+            path: file.path,
+            ..InstalledFile::default()
+        };
+        let files: Vec<_> = environment
+            .listed_by_wheel(&wheel)
+            .into_iter()
+            .map(describe)
+            .collect();
         let binaries = read_binaries(&environment.prefix, &files);
-        let kernels = kernels_of(&wheel.name, &binaries);
+        let note = note_on(&wheel.name, &files, &binaries);
         Self {
+            is_repairable: environment.has_linked(&wheel),
             name: wheel.name,
             version: wheel.version,
             record: None,
             files,
             binaries,
-            kernels,
+            note,
         }
     }
 
-    pub fn is_wheel(&self) -> bool {
+    pub(crate) fn is_wheel(&self) -> bool {
         self.record.is_none()
     }
 
     /// The toolkit's version, if this is one of the toolkit's parts that are numbered after it.
-    pub fn toolkit_version(&self) -> Option<CudaVersion> {
+    pub(crate) fn toolkit_version(&self) -> Option<CudaVersion> {
         let toolkit_parts = if self.is_wheel() {
             &FACTS.packages.toolkit_wheels
         } else {
@@ -88,13 +98,13 @@ impl<'a> Package<'a> {
     }
 
     /// The first two numbers of its version.
-    pub fn version_as_cuda(&self) -> Option<CudaVersion> {
+    pub(crate) fn version_as_cuda(&self) -> Option<CudaVersion> {
         let major_and_minor: Vec<&str> = self.version.split('.').take(2).collect();
         major_and_minor.join(".").parse().ok()
     }
 
     /// Whether it lists a file of this name, in any folder.
-    pub fn has_file_named(&self, name: &str) -> bool {
+    pub(crate) fn has_file_named(&self, name: &str) -> bool {
         self.files.iter().any(|file| file_name(&file.path) == name)
     }
 }
@@ -107,11 +117,11 @@ pub(crate) fn file_name(path: &str) -> &str {
 pub(crate) fn read_packages<'a>(
     environment: &Environment,
     records: &'a [RepoDataRecord],
-) -> Result<Vec<Package<'a>>, PrefixError> {
+) -> Result<Vec<Package<'a>>, DiskError> {
     let mut packages: Vec<Package<'a>> = records
         .par_iter()
         .map(|record| Package::from_record(environment, record))
-        .collect::<Result<_, PrefixError>>()?;
+        .collect::<Result<_, DiskError>>()?;
     let conda_files = packages
         .iter()
         .map(|package| (package.name.as_str(), package.files.as_slice()));
@@ -142,9 +152,13 @@ fn read_binary(prefix: &Path, file: &InstalledFile) -> Option<InstalledBinary> {
     })
 }
 
-fn kernels_of(name: &str, binaries: &[InstalledBinary]) -> Kernels {
-    let of_each_binary = binaries
-        .iter()
-        .map(|binary| (&binary.path, binary.headers.kernels.clone()));
-    Kernels::of_libraries(name, of_each_binary)
+fn note_on(name: &str, files: &[InstalledFile], binaries: &[InstalledBinary]) -> Note {
+    let is_held = |library: &str| files.iter().any(|file| file_name(&file.path) == library);
+    Note::of(
+        name,
+        binaries
+            .iter()
+            .map(|binary| (binary.path.as_str(), &binary.headers)),
+        is_held,
+    )
 }

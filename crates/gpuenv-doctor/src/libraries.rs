@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 
 use crate::{
     examination::Examination,
@@ -141,7 +141,7 @@ fn check_shadowed(
 ) -> Option<Finding> {
     if is_stub(loaded) {
         return Some(Finding {
-            code: FindingCode::ShadowedLibrary.into(),
+            code: FindingCode::ShadowedLibrary,
             severity: Severity::Error,
             package: need.package.name.clone(),
             message: format!(
@@ -165,7 +165,7 @@ fn check_shadowed(
         return None;
     }
     Some(Finding {
-        code: FindingCode::ShadowedLibrary.into(),
+        code: FindingCode::ShadowedLibrary,
         severity: Severity::Warning,
         package: need.package.name.clone(),
         message: format!(
@@ -214,7 +214,7 @@ fn check_missing(
         message.push_str(name);
     }
     Some(Finding {
-        code: FindingCode::MissingLibrary.into(),
+        code: FindingCode::MissingLibrary,
         severity,
         package: package.name.clone(),
         message,
@@ -250,7 +250,7 @@ fn check_hidden_driver(examination: &Examination<'_>) -> Option<Finding> {
         Severity::Warning
     };
     Some(Finding {
-        code: FindingCode::ShadowedLibrary.into(),
+        code: FindingCode::ShadowedLibrary,
         severity,
         package: driver_library.clone(),
         message: format!(

@@ -54,13 +54,13 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub fn of_this_machine() -> Self {
+    pub(crate) fn of_this_machine() -> Self {
         let cache = fs::read(CACHE_FILE).unwrap_or_default();
         Self::new(&cache, BUILT_IN_FOLDERS)
     }
 
     /// Like the real loader, it does without a cache that it cannot read.
-    pub fn new(cache: &[u8], built_in_folders: &'static [&'static str]) -> Self {
+    pub(crate) fn new(cache: &[u8], built_in_folders: &'static [&'static str]) -> Self {
         Self {
             cached: parse_cache(cache).unwrap_or_default(),
             built_in_folders,
@@ -68,7 +68,7 @@ impl Loader {
     }
 
     /// The file that a 64-bit program gets, given the folders of its `LD_LIBRARY_PATH`.
-    pub fn find(&self, library_path: &[PathBuf], library: &str) -> Option<PathBuf> {
+    pub(crate) fn find(&self, library_path: &[PathBuf], library: &str) -> Option<PathBuf> {
         let in_library_path = library_path.iter().map(|folder| folder.join(library));
         let cached = self.cached.iter().filter(|(name, _)| name == library);
         let built_in = self.built_in_folders.iter();

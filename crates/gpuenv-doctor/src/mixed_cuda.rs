@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::CudaVersion;
 
 use crate::{
     examination::Examination,
@@ -42,7 +42,7 @@ pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> 
         .map(|(version, package)| describe_version(*version, package))
         .collect();
     Some(Finding {
-        code: FindingCode::MixedCuda.into(),
+        code: FindingCode::MixedCuda,
         severity: Severity::Warning,
         package: culprit.name.clone(),
         message: format!(

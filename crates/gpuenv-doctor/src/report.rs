@@ -1,6 +1,6 @@
 //! The result of an examination.
 
-use gpuenv_gpu::kernels::Kernels;
+use gpuenv_model::kernels::Kernels;
 
 use crate::finding::Finding;
 
@@ -8,7 +8,7 @@ use crate::finding::Finding;
 #[derive(Debug)]
 pub struct Report {
     /// The name and the GPU code of each package that has some.
-    pub kernels: Vec<(String, Kernels)>,
+    pub kernels: Vec<(String, std::sync::Arc<Kernels>)>,
     /// Errors come first.
     pub findings: Vec<Finding>,
 }

@@ -1,8 +1,6 @@
 //! Runs the checks and gathers their findings.
 
-use std::path::Path;
-
-use gpuenv_prefix::PrefixError;
+use gpuenv_store::DiskError;
 
 use crate::{
     c_library, compiler, driver, examination::Examination, extensions, files, hardware, inventory,
@@ -11,13 +9,7 @@ use crate::{
 
 impl Examination<'_> {
     /// Runs every check. It fails only if the record of a conda package cannot be read.
-    pub fn run(&self) -> Result<Report, PrefixError> {
-        self.run_with_driver(None)
-    }
-
-    /// The same, and checks that programs would load the file that the probe has found to be this
-    /// machine's driver.
-    pub fn run_with_driver(&self, probed_driver: Option<&Path>) -> Result<Report, PrefixError> {
+    pub fn run(&self) -> Result<Report, DiskError> {
         let loader = Loader::of_this_machine();
         let packages = inventory::read_packages(self.environment, self.records)?;
 
@@ -27,7 +19,11 @@ impl Examination<'_> {
         }
         findings.extend(hardware::check(self, &packages));
         findings.extend(libraries::check(self, &loader, &packages));
-        findings.extend(probed_driver.and_then(|file| driver::check(self, &loader, file)));
+        findings.extend(
+            self.probed_driver
+                .as_ref()
+                .and_then(|file| driver::check(self, &loader, file)),
+        );
         findings.extend(c_library::check(self, &packages));
         findings.extend(compiler::check(self, &packages));
         findings.extend(extensions::check(self, &packages));
@@ -36,8 +32,8 @@ impl Examination<'_> {
 
         let kernels = packages
             .into_iter()
-            .filter(|package| !package.kernels.is_empty())
-            .map(|package| (package.name, package.kernels))
+            .filter(|package| !package.note.kernels.is_empty())
+            .map(|package| (package.name, package.note.kernels))
             .collect();
         Ok(Report { kernels, findings })
     }

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use gpuenv_gpu::{Target, elf::Binary, kernels::Kernels};
+use gpuenv_gpu::elf::Binary;
+use gpuenv_model::Target;
 use gpuenv_prefix::{Environment, InstalledFile};
 use rattler_conda_types::RepoDataRecord;
 use tempfile::TempDir;
@@ -24,6 +25,7 @@ const SITE: &str = "lib/python3.12/site-packages";
 struct Fixture {
     environment: Environment,
     target: Target,
+    requested_wheels: std::collections::HashSet<&'static str>,
     _root: TempDir,
 }
 
@@ -33,6 +35,7 @@ impl Fixture {
         Self {
             environment: Environment::at(root.path()),
             target: "12.4".parse().unwrap(),
+            requested_wheels: Default::default(),
             _root: root,
         }
     }
@@ -41,7 +44,10 @@ impl Fixture {
         Examination {
             environment: &self.environment,
             records: &[],
-            requested: &[],
+            specs: &[],
+            requested_wheels: &self.requested_wheels,
+            platform: rattler_conda_types::Subdir::Linux64,
+            probed_driver: None,
             target: &self.target,
             virtual_packages: &[],
             library_path: &[],
@@ -75,9 +81,10 @@ fn package(name: &str, version: &str, paths: &[&str]) -> Package<'static> {
         name: name.into(),
         version: version.into(),
         record: None,
+        is_repairable: true,
         files: files.collect(),
         binaries: Vec::new(),
-        kernels: Kernels::default(),
+        note: Default::default(),
     }
 }
 
@@ -105,8 +112,11 @@ fn no_libraries() -> Loader {
     Loader::new(&[], &[])
 }
 
-fn codes(findings: &[Finding]) -> Vec<&'static str> {
-    findings.iter().map(|finding| finding.code).collect()
+fn codes(findings: &[Finding]) -> Vec<String> {
+    findings
+        .iter()
+        .map(|finding| finding.code.to_string())
+        .collect()
 }
 
 #[test]
@@ -114,6 +124,7 @@ fn the_wheels_of_a_virtual_environment_are_examined() {
     let fixture = Fixture::new();
     let record = format!("{SITE}/nvidia_cuda_runtime-13.0.96.dist-info/RECORD");
     fixture.write(&record, "a.py,,\n");
+    fixture.write(&format!("{SITE}/a.py"), "");
     let findings = fixture.examination().run().unwrap().findings;
     assert_eq!(codes(&findings), ["driver-too-old"]);
     assert_eq!(
@@ -126,16 +137,20 @@ fn the_wheels_of_a_virtual_environment_are_examined() {
 fn an_old_driver_is_reported_once_for_a_package() {
     let fixture = Fixture::new();
     let examination = fixture.examination();
-    let gpu = fixture.target.gpu().unwrap();
+
     let packages = [
         package("nvidia-cuda-runtime", "13.0.1", &[]),
         package("nvidia-cuda-nvrtc", "13.0.1", &[]),
     ];
-    let first = hardware::check_metadata(&examination, gpu, &packages, &[]);
-    assert!(first[0].has_code(FindingCode::DriverTooOld));
-    assert!(first[0].message.ends_with(", as does nvidia-cuda-nvrtc"));
+    let first = hardware::check(&examination, &packages);
+    assert_eq!(first.len(), 1);
+    assert!(first[0].code == FindingCode::DriverTooOld);
+    assert!(
+        first[0]
+            .message
+            .ends_with("(the same goes for nvidia-cuda-nvrtc)")
+    );
     assert_eq!(first[0].hint, "gpuenv install -n e --gpu 12.4");
-    assert!(hardware::check_metadata(&examination, gpu, &packages[..1], &first).is_empty());
 }
 
 #[test]
@@ -204,7 +219,13 @@ fn a_wheel_explains_only_the_damage_that_installing_it_does() {
     let codes_with = |conda_files: &[&str]| {
         let packages = [
             from_conda(&record, package("py-arrays", "1", conda_files)),
-            package("arrays", "2", &["both.py"]),
+            Package {
+                files: vec![InstalledFile {
+                    path: format!("{SITE}/both.py"),
+                    ..InstalledFile::default()
+                }],
+                ..package("arrays", "2", &[])
+            },
         ];
         codes(&files::check(&examination, &packages))
     };
@@ -224,7 +245,7 @@ fn a_driver_where_the_loader_does_not_look_is_an_error() {
     let folder = fixture.environment.prefix.join("mounted");
     let probed = folder.join("libcuda.so.1");
     let finding = driver::check(&fixture.examination(), &no_libraries(), &probed).unwrap();
-    assert!(finding.has_code(FindingCode::DriverNotLoadable));
+    assert!(finding.code == FindingCode::DriverNotLoadable);
     assert!(finding.message.contains("the loader does not look there"));
     assert!(finding.hint.ends_with("mounted"), "{}", finding.hint);
 }

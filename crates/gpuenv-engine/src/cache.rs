@@ -7,7 +7,7 @@ use std::{
 
 use gpuenv_channel::IndexCache;
 use gpuenv_manifest::{Settings, absolute_path};
-use gpuenv_prefix::{create_cache_folder, has_file_locks, is_group_folder};
+use gpuenv_store::{create_cache_folder, has_file_locks, is_group_folder};
 use tempfile::TempDir;
 
 use crate::{environments::can_create_in, error::Result, root::private_temporary_folder};

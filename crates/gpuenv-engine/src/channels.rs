@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gpuenv_channel::{ChannelError, ChannelNames, Indexes, Query, public_url, redact};
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::{ChannelPriority, Settings};
+use gpuenv_model::{Warning, WarningCode, facts::FACTS};
 use gpuenv_solve::Spec;
 use rattler_conda_types::{Channel, RepoDataRecord, Subdir};
 use url::Url;
@@ -14,7 +14,6 @@ use crate::{
     error::{Error, ErrorCode, Result},
     frontend::Activity,
     restrictions::Restrictions,
-    warning::{Warning, WarningCode},
 };
 
 /// The channel that is used when none is configured.
@@ -137,7 +136,7 @@ fn channels_of(spec: &Spec, names: &ChannelNames<'_>) -> Result<Option<Vec<Url>>
 }
 
 impl ChannelList {
-    pub fn gather(
+    pub(crate) fn gather(
         engine: &Engine,
         options: &ChannelOptions,
         from_files: &[String],
@@ -192,15 +191,15 @@ impl ChannelList {
         Ok(())
     }
 
-    pub fn urls(&self) -> impl Iterator<Item = &Url> {
+    pub(crate) fn urls(&self) -> impl Iterator<Item = &Url> {
         self.entries.iter().map(|(url, _)| url)
     }
 
-    pub fn is_strict(&self) -> bool {
+    pub(crate) fn is_strict(&self) -> bool {
         self.priority == ChannelPriority::Strict
     }
 
-    pub fn is_home_of(&self, record: &RepoDataRecord) -> bool {
+    pub(crate) fn is_home_of(&self, record: &RepoDataRecord) -> bool {
         let Some(home) = &record.channel else {
             return false;
         };
@@ -232,7 +231,7 @@ impl ChannelList {
     ///
     /// If a spec's channel is forbidden, or the list is closed to it, the spec no longer asks for
     /// it, and is returned.
-    pub fn admit_where_allowed(
+    pub(crate) fn admit_where_allowed(
         &mut self,
         engine: &Engine,
         specs: &mut [Spec],
@@ -269,7 +268,7 @@ impl ChannelList {
     }
 
     /// The same, but fails if a spec's channel cannot be used.
-    pub fn admit(&mut self, engine: &Engine, specs: &mut [Spec]) -> Result<()> {
+    pub(crate) fn admit(&mut self, engine: &Engine, specs: &mut [Spec]) -> Result<()> {
         let names = engine.channel_names()?;
         let restrictions = Restrictions::of(engine)?;
         for spec in specs.iter() {
@@ -301,7 +300,7 @@ impl ChannelList {
 
     /// A matcher holds one channel. So a spec such as `defaults::numpy` gets the first of its
     /// channels that has the package.
-    pub fn settle_channels(&self, specs: &mut [Spec], indexes: &Indexes<'_>) {
+    pub(crate) fn settle_channels(&self, specs: &mut [Spec], indexes: &Indexes<'_>) {
         for spec in specs {
             let mut known = self.spec_channels.iter();
             let Some((_, urls)) = known.find(|(part, _)| part == channel_part(spec)) else {
@@ -313,7 +312,7 @@ impl ChannelList {
     }
 
     /// The warning about a channel that gets no new builds, if the list has one.
-    pub fn frozen_channel_warning(&self) -> Option<Warning> {
+    pub(crate) fn frozen_channel_warning(&self) -> Option<Warning> {
         let (name, version) = self.urls().find_map(|url| {
             let name = url.path().trim_end_matches('/').rsplit('/').next()?;
             FACTS.packages.frozen_channels.get_key_value(name)
@@ -328,7 +327,7 @@ impl ChannelList {
     ///
     /// Where the cache is to blame for a failure, the question is put once more, to fresh indexes.
     /// It must therefore only compute: never prompt, fetch a package or change an environment.
-    pub fn look_up<T>(
+    pub(crate) fn look_up<T>(
         &self,
         engine: &Engine,
         platform: Subdir,

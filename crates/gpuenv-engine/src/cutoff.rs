@@ -3,6 +3,7 @@
 use gpuenv_channel::ChannelError;
 use gpuenv_index::Catalog;
 use gpuenv_manifest::requirements::is_day;
+use gpuenv_model::{Warning, WarningCode};
 use gpuenv_solve::graph::name_of;
 use jiff::{
     Span, Timestamp,
@@ -11,10 +12,7 @@ use jiff::{
 };
 use rattler_conda_types::RepoDataRecord;
 
-use crate::{
-    error::{Error, ErrorCode, Result},
-    warning::{Warning, WarningCode},
-};
+use crate::error::{Error, ErrorCode, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Cutoff {
@@ -24,7 +22,7 @@ pub(crate) struct Cutoff {
 
 impl Cutoff {
     /// Reads a day, which counts to its end, a time, or a duration before `now`. UTC is the default.
-    pub fn parse(text: &str, now: Timestamp) -> Result<Self> {
+    pub(crate) fn parse(text: &str, now: Timestamp) -> Result<Self> {
         let Some(time) = time_of(text.trim(), now) else {
             let message = format!("`exclude_newer` is `{text}`, which is no date and no duration");
             return Err(Error::new(ErrorCode::BadSetting, message).hint(
@@ -36,7 +34,7 @@ impl Cutoff {
     }
 
     /// Reads pip's `--uploaded-prior-to`, for which a day counts only up to its start.
-    pub fn of_pip(text: &str, now: Timestamp) -> Result<Self> {
+    pub(crate) fn of_pip(text: &str, now: Timestamp) -> Result<Self> {
         let time = if is_day(text) {
             time_of(&format!("{text}T00:00:00Z"), now)
         } else {
@@ -52,19 +50,19 @@ impl Cutoff {
         })
     }
 
-    pub fn limit(self, catalog: &mut Catalog<'_>) -> Result<(), ChannelError> {
+    pub(crate) fn limit(self, catalog: &mut Catalog<'_>) -> Result<(), ChannelError> {
         let time = u64::try_from(self.time.as_millisecond()).unwrap_or(0);
         Ok(catalog.keep_built_by(time)?)
     }
 
     /// A record without a time is admitted.
-    pub fn admits(self, record: &RepoDataRecord) -> bool {
+    pub(crate) fn admits(self, record: &RepoDataRecord) -> bool {
         let built = record.package_record.timestamp.as_ref();
         built.is_none_or(|built| built.timestamp_millis() <= self.time.as_millisecond())
     }
 
     /// Reminds the user of the cutoff, which may come from a setting.
-    pub fn explain(self, error: Error) -> Error {
+    pub(crate) fn explain(self, error: Error) -> Error {
         error.hint(format!(
             "`--exclude-newer`, or its setting, leaves out all that was published after {:.0}",
             self.time

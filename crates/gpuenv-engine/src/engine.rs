@@ -6,12 +6,15 @@ use std::{
 };
 
 use gpuenv_channel::{ChannelNames, Client};
+use gpuenv_gpu::notes::BinaryNotes;
 use gpuenv_manifest::{
-    Configuration, LinkSetting, absolute_path,
+    LinkSetting, Settings, absolute_path,
     requirements::{PipConfig, PipOptions},
 };
-use gpuenv_prefix::{Environment, LinkMode, PackageCache};
+use gpuenv_model::{Warning, WarningCode};
+use gpuenv_prefix::{Environment, LinkMode};
 use gpuenv_pypi::{PypiSettings, WheelNetwork};
+use gpuenv_store::PackageCache;
 use jiff::Timestamp;
 use rattler_conda_types::Subdir;
 
@@ -24,7 +27,6 @@ use crate::{
     machine::{DriverProbe, Machine},
     network,
     root::default_root,
-    warning::{Warning, WarningCode},
 };
 
 /// What overrides the user's `.condarc` files and variables, which are read as for the binary.
@@ -45,6 +47,8 @@ pub struct EngineOptions {
     pub reads_mambas_settings: bool,
     /// Take nothing that was published after this date, or within this duration.
     pub exclude_newer: Option<String>,
+    /// The back end for conda's packages: `gpuenv` or `rattler`.
+    pub solver: Option<String>,
     /// The program that questions the driver, in a process of its own so that a sick driver cannot
     /// hang or crash this one: `gpuenv`, or any that calls [`gpuenv_gpu::probe::run_child`] as it
     /// does. Without one, a request that depends on the GPU has to state its target.
@@ -56,9 +60,10 @@ pub struct EngineOptions {
 /// It questions the driver at most once, and opens the network only when that is needed.
 #[derive(Clone)]
 pub struct Engine {
-    settings: Arc<Configuration>,
+    settings: Arc<Settings>,
     overrides: Overrides,
     cache: Arc<CacheFolders>,
+    binaries: Arc<BinaryNotes>,
     environments: Arc<Environments>,
     probe: Arc<DriverProbe>,
     client: Arc<OnceLock<Client>>,
@@ -73,15 +78,19 @@ struct Overrides {
     offline: bool,
     insecure: bool,
     exclude_newer: Option<String>,
+    solver: Option<String>,
 }
 
 impl Overrides {
-    fn apply(&self, settings: &mut Configuration, frontend: &dyn Frontend) {
+    fn apply(&self, settings: &mut Settings, frontend: &dyn Frontend) {
         if self.offline && !settings.offline && may_override(settings, "offline", frontend) {
             settings.offline = true;
         }
         if self.exclude_newer.is_some() && may_override(settings, "exclude_newer", frontend) {
             settings.exclude_newer.clone_from(&self.exclude_newer);
+        }
+        if self.solver.is_some() && may_override(settings, "solver", frontend) {
+            settings.solver.clone_from(&self.solver);
         }
         let is_verifying = settings.ssl_verify.as_deref() != Some("false");
         if self.insecure && is_verifying && may_override(settings, "ssl_verify", frontend) {
@@ -91,7 +100,7 @@ impl Overrides {
 }
 
 /// Whether the command may depart from a setting. If that is final, the user is warned.
-fn may_override(settings: &Configuration, name: &str, frontend: &dyn Frontend) -> bool {
+fn may_override(settings: &Settings, name: &str, frontend: &dyn Frontend) -> bool {
     let Some(file) = settings.final_in(name) else {
         return true;
     };
@@ -109,13 +118,15 @@ impl Engine {
             offline: options.offline,
             insecure: options.insecure,
             exclude_newer: options.exclude_newer,
+            solver: options.solver,
         };
-        let mut settings = Configuration::load(&root, options.reads_mambas_settings)?;
+        let mut settings = Settings::load(&root, options.reads_mambas_settings)?;
         overrides.apply(&mut settings, frontend.as_ref());
         let cache = CacheFolders::new(&root, &settings, options.no_cache)?;
         Ok(Self {
             environments: Arc::new(Environments::new(root, &settings)),
             probe: Arc::new(DriverProbe::new(options.probe_program, &settings, &cache)),
+            binaries: Arc::new(BinaryNotes::new(cache.all())),
             cache: Arc::new(cache),
             client: Arc::default(),
             settings: Arc::new(settings),
@@ -137,6 +148,7 @@ impl Engine {
         if !self.cache.is_temporary() {
             let root = self.environments.root();
             engine.cache = Arc::new(CacheFolders::new(root, &settings, false)?);
+            engine.binaries = Arc::new(BinaryNotes::new(engine.cache.all()));
         }
         engine.client = Arc::default();
         engine.settings = Arc::new(settings);
@@ -162,7 +174,7 @@ impl Engine {
         }
     }
 
-    pub fn settings(&self) -> &Configuration {
+    pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
@@ -189,6 +201,11 @@ impl Engine {
 
     pub fn cache(&self) -> &CacheFolders {
         &self.cache
+    }
+
+    /// What the binaries of packages and wheels have said, in this run or an earlier one.
+    pub(crate) fn binaries(&self) -> &Arc<BinaryNotes> {
+        &self.binaries
     }
 
     pub fn environments(&self) -> &Environments {
@@ -328,10 +345,10 @@ impl Engine {
 /// Passes the events of `gpuenv-prefix` on to the frontend.
 pub(crate) struct PrefixEvents<'a>(&'a dyn Frontend);
 
-impl gpuenv_prefix::Events for PrefixEvents<'_> {
-    fn event(&self, event: gpuenv_prefix::Event) {
+impl gpuenv_store::Events for PrefixEvents<'_> {
+    fn event(&self, event: gpuenv_store::Event) {
         self.0.event(match event.warning_code() {
-            Some(code) => Event::Warning(Warning::new(WarningCode::named(code.into()), event)),
+            Some(code) => Event::Warning(Warning::new(code, event)),
             None => Event::Status(event),
         });
     }

@@ -2,9 +2,9 @@
 
 use gpuenv_channel::{ChannelError, ChannelNameError, redact};
 use gpuenv_manifest::ManifestError;
-use gpuenv_prefix::PrefixError;
 use gpuenv_pypi::{CondaLimit, PypiError};
 use gpuenv_solve::{SolveError, SpecError};
+use gpuenv_store::DiskError;
 use serde::Serialize;
 
 /// In bytes. A message may quote any amount of input, or of a program's output.
@@ -16,7 +16,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The kinds of failure. `docs/reference/json.md` lists them under the names that they serialize to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum ErrorCode {
     BadFile,
     BadName,
@@ -61,11 +60,12 @@ pub enum ErrorCode {
 /// Its message and hints hold no credentials, and are of bounded length.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-#[non_exhaustive]
 pub struct Error {
     pub code: ErrorCode,
     pub message: String,
     pub hints: Vec<String>,
+    /// The question was never answered, as when a server fails. No other choice may be made for that.
+    pub(crate) is_inconclusive: bool,
 }
 
 impl Error {
@@ -74,6 +74,7 @@ impl Error {
             code,
             message: presentable(&message.to_string()),
             hints: Vec::new(),
+            is_inconclusive: false,
         }
     }
 
@@ -101,12 +102,27 @@ impl Error {
         self
     }
 
+    fn inconclusive(self) -> Self {
+        Self {
+            is_inconclusive: true,
+            ..self
+        }
+    }
+
+    /// Whether the wheels that were asked for cannot be had as they stand.
+    pub(crate) fn is_about_wheels(&self) -> bool {
+        self.code == ErrorCode::Pip && !self.is_inconclusive
+    }
+
     fn of_channel(error: &ChannelError) -> Self {
         let code = match error {
             ChannelError::Offline(_) => ErrorCode::Offline,
             _ => ErrorCode::Channel,
         };
-        Self::new(code, error).hint(error.hint())
+        Self {
+            is_inconclusive: error.is_fault(),
+            ..Self::new(code, error).hint(error.hint())
+        }
     }
 }
 
@@ -135,23 +151,23 @@ impl From<ChannelNameError> for Error {
     }
 }
 
-impl From<PrefixError> for Error {
-    fn from(error: PrefixError) -> Self {
+impl From<DiskError> for Error {
+    fn from(error: DiskError) -> Self {
         let code = match &error {
-            PrefixError::Interrupted => return Self::interrupted(),
-            PrefixError::Download(cause) => {
+            DiskError::Interrupted => return Self::interrupted(),
+            DiskError::Download(cause) => {
                 match cause.get_ref().and_then(|cause| cause.downcast_ref()) {
                     Some(channel_error) => return Self::of_channel(channel_error),
                     None => ErrorCode::Io,
                 }
             }
-            PrefixError::WrongHash { .. } => ErrorCode::WrongHash,
-            PrefixError::BadPackage { .. } | PrefixError::CacheDamaged => ErrorCode::BadPackage,
-            PrefixError::NotAnEnvironment(_) => ErrorCode::NotAnEnvironment,
-            PrefixError::Script { .. } => ErrorCode::ScriptFailed,
-            PrefixError::NoSpace { .. } => ErrorCode::NoSpace,
-            PrefixError::Unreadable { .. } => ErrorCode::BadFile,
-            PrefixError::Io { .. } | PrefixError::Stuck { .. } => ErrorCode::Io,
+            DiskError::WrongHash { .. } => ErrorCode::WrongHash,
+            DiskError::BadPackage { .. } | DiskError::CacheDamaged => ErrorCode::BadPackage,
+            DiskError::NotAnEnvironment(_) => ErrorCode::NotAnEnvironment,
+            DiskError::Script { .. } => ErrorCode::ScriptFailed,
+            DiskError::NoSpace { .. } => ErrorCode::NoSpace,
+            DiskError::Unreadable { .. } => ErrorCode::BadFile,
+            DiskError::Io { .. } | DiskError::Stuck { .. } => ErrorCode::Io,
         };
         match error.hint() {
             Some(hint) => Self::new(code, error).hint(hint),
@@ -173,6 +189,9 @@ impl From<PypiError> for Error {
             PypiError::MissingHashes(_) => Self::new(ErrorCode::Pip, error).hint("list each with its version and `--hash`, as `uv pip compile --generate-hashes` does"),
 PypiError::Unresolvable(_) => Self::new(ErrorCode::Pip, error)
                 .hint("check the names, the versions and the indexes' credentials; `--extra-index-url` adds an index"),
+            PypiError::IndexFailed(_) => Self::new(ErrorCode::Pip, error)
+                .hint("try again; if it lasts, check the indexes' addresses and credentials, in pip.conf and PIP_* variables too")
+                .inconclusive(),
             PypiError::ResolverFailed(_) => Self::new(ErrorCode::Pip, error)
                 .hint("check the indexes' addresses, in pip.conf and PIP_* variables too, and the network"),
             PypiError::CondaInTheWay { ref limits, .. } => {
@@ -197,6 +216,9 @@ impl From<SolveError> for Error {
             SolveError::Unsolvable { hint, .. } => {
                 Self::new(ErrorCode::Unsolvable, &error).hint(hint)
             }
+            SolveError::GaveUp { hint, .. } => Self::new(ErrorCode::Unsolvable, &error)
+                .hint(hint)
+                .inconclusive(),
             SolveError::Target { hint, .. } => Self::new(ErrorCode::BadTarget, &error).hint(hint),
         }
     }

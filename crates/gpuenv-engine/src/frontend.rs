@@ -3,11 +3,11 @@
 use std::{path::Path, time::Duration};
 
 use gpuenv_channel::ChannelNames;
+use gpuenv_model::Warning;
 
 use crate::{
     error::{Error, ErrorCode, Result},
     outcome::{Cleanup, LockedTarget, Proposal},
-    warning::Warning,
 };
 
 /// The engine's link to the user. Events come from several threads.
@@ -21,7 +21,6 @@ pub trait Frontend: Send + Sync {
     fn confirm(&self, question: Question<'_>) -> Result<()>;
 }
 
-#[non_exhaustive]
 pub enum Event<'a> {
     /// Activities do not overlap, and each is followed by [`Event::Finished`].
     Started(Activity),
@@ -59,7 +58,7 @@ pub enum Event<'a> {
     /// All that uv has printed in one run.
     ToolOutput(&'a str),
     /// News from an environment or the package cache, such as whom gpuenv is waiting for.
-    Status(gpuenv_prefix::Event),
+    Status(gpuenv_store::Event),
     TargetLocked(&'a LockedTarget),
     /// `why` is about a package that is not installed, so it explains what installing would give.
     ExplainingInstall {
@@ -71,7 +70,6 @@ pub enum Event<'a> {
 
 /// Work that may take a while.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Activity {
     ReadingChannels,
     Solving,
@@ -83,7 +81,6 @@ pub enum Activity {
     Launching,
 }
 
-#[non_exhaustive]
 pub enum Question<'a> {
     Apply(&'a Proposal),
     Delete { prefix: &'a Path, packages: usize },

@@ -24,7 +24,7 @@ pub(crate) struct InputFile {
 }
 
 impl InputFile {
-    pub fn locate(engine: &Engine, given: &Path) -> Result<Self> {
+    pub(crate) fn locate(engine: &Engine, given: &Path) -> Result<Self> {
         let url = given.to_str().and_then(|text| Url::parse(text).ok());
         let path = match url {
             Some(url) if matches!(url.scheme(), "http" | "https") => {
@@ -49,11 +49,11 @@ impl InputFile {
     }
 
     /// The folder from which the file's relative paths start.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub fn read(&self, engine: &Engine, reader: &InputReader<'_>) -> Result<Reading> {
+    pub(crate) fn read(&self, engine: &Engine, reader: &InputReader<'_>) -> Result<Reading> {
         let Some(url) = &self.url else {
             return Ok(reader.read(&self.label)?);
         };

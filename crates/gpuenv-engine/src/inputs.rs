@@ -5,13 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::{
     EnvironmentFile, Input, InputReader, MAX_SPECS, PackageUrl, absolute_path, expand_variables,
     lock::Lock,
     pip::Section,
     requirements::{Requirements, RequirementsFile},
 };
+use gpuenv_model::{Warning, WarningCode, facts::FACTS};
 use gpuenv_prefix::activation::{NVCC_VARIABLE, asks_for_nvcc, is_reserved, is_variable_name};
 use gpuenv_solve::Spec;
 use rattler_conda_types::Subdir;
@@ -22,7 +22,6 @@ use crate::{
     error::{Error, ErrorCode, Result},
     input_file::InputFile,
     platform::platform_or_default,
-    warning::{Warning, WarningCode},
 };
 
 /// Further ignored keys of one file are only counted.

@@ -75,6 +75,7 @@
 //!
 //! To let the machine decide the target, set [`EngineOptions::probe_program`].
 
+mod audit;
 mod cache;
 mod change;
 mod channels;
@@ -105,8 +106,6 @@ mod root;
 mod solving;
 mod stated_target;
 mod toolchain;
-mod unsuitable;
-mod warning;
 mod wheels;
 
 pub use cache::CacheFolders;
@@ -136,4 +135,3 @@ pub use queries::{
 };
 pub use records::{download_size, toolkit_of};
 pub use request::{Action, ApplyOptions, Intent, PackageRequest, Removal, Request};
-pub use warning::{Warning, WarningCode};

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use gpuenv_channel::{ChannelNames, NetworkSettings, Verify};
-use gpuenv_manifest::{Configuration, Settings, defaults::READ_TIMEOUT};
+use gpuenv_manifest::{Settings, defaults::READ_TIMEOUT};
 
 use crate::{error::Result, root::path_variable};
 
-pub(crate) fn client_settings(settings: &Configuration) -> Result<NetworkSettings> {
+pub(crate) fn client_settings(settings: &Settings) -> Result<NetworkSettings> {
     Ok(NetworkSettings {
         offline: settings.offline,
         verify: verification(settings),

@@ -2,15 +2,14 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use gpuenv_gpu::{CudaVersion, Target};
-use gpuenv_prefix::WheelFile;
+use gpuenv_model::{CudaVersion, Target};
 use gpuenv_solve::Choice;
+use gpuenv_store::WheelFile;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
 use crate::plan::Plan;
 
 /// A plan, with what carrying it out costs.
-#[non_exhaustive]
 pub struct Proposal {
     pub plan: Plan,
     /// The packages that no cache has.
@@ -44,7 +43,6 @@ pub enum Status {
 
 /// One target of a lock, on one platform.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct LockedTarget {
     /// Its name within the lock file.
     pub name: String,
@@ -59,7 +57,6 @@ pub struct LockedTarget {
 
 /// What cleaning takes out of a cache.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Cleanup {
     pub cache: PathBuf,
     pub unused_packages: usize,

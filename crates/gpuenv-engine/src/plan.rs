@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuenv_gpu::{CudaVersion, Target};
 use gpuenv_manifest::pip::Section;
+use gpuenv_model::{CudaVersion, Target, Warning};
 use gpuenv_prefix::{Changes, Environment, history, state::Targets};
 use gpuenv_pypi::WheelPlan;
 use gpuenv_solve::{Choice, Kinds, Spec, targeting::Origin};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use url::Url;
 
-use crate::{machine::NamedTarget, records::toolkit_of, warning::Warning};
+use crate::{machine::NamedTarget, records::toolkit_of};
 
 pub struct Plan {
     pub environment: Environment,
@@ -49,7 +49,6 @@ pub struct Plan {
 }
 
 /// Where a plan's packages come from.
-#[non_exhaustive]
 pub enum PackageSource {
     Solve {
         target: NamedTarget,

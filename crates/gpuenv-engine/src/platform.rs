@@ -13,7 +13,7 @@ pub fn native_platform() -> Result<Subdir> {
 }
 
 /// The stated platform, else `CONDA_SUBDIR`, else this machine's.
-pub fn platform_or_default(stated: Option<Subdir>) -> Result<Subdir> {
+pub(crate) fn platform_or_default(stated: Option<Subdir>) -> Result<Subdir> {
     let from_variable = match env::var("CONDA_SUBDIR") {
         Ok(name) if !name.is_empty() => {
             let refuse =

@@ -1,10 +1,12 @@
 //! What packages' records say, without a solve.
 
-use gpuenv_gpu::{CudaVersion, Gpu, Target, facts::FACTS};
 use gpuenv_index::name_of_spec;
+use gpuenv_model::{CudaVersion, Gpu, Target, Variant, facts::FACTS};
 use gpuenv_solve::{
-    Choice, Kinds, Spec, Variant,
-    graph::{self, name_of},
+    Choice, Kinds, Spec,
+    graph::{
+        name_of, {self},
+    },
     variant_of,
 };
 use rattler_conda_types::RepoDataRecord;

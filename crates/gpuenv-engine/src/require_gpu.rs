@@ -1,6 +1,6 @@
 //! The setting `require_gpu`, which is `--require-gpu` for every command that has a GPU target.
 
-use gpuenv_gpu::Target;
+use gpuenv_model::Target;
 
 use crate::{
     engine::Engine,

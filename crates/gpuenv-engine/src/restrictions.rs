@@ -4,8 +4,8 @@
 //! no difference whether they come from a solve, a lock, a list, a clone or a revision.
 
 use gpuenv_channel::{ChannelFilter, ChannelNames, Refusal};
-use gpuenv_prefix::dist_name;
 use gpuenv_solve::{Spec, graph::name_of};
+use gpuenv_store::dist_name;
 use rattler_conda_types::{RepoDataRecord, StringMatcher};
 use url::Url;
 
@@ -27,7 +27,7 @@ pub(crate) struct Restrictions<'a> {
 }
 
 impl<'a> Restrictions<'a> {
-    pub fn of(engine: &'a Engine) -> Result<Self> {
+    pub(crate) fn of(engine: &'a Engine) -> Result<Self> {
         let settings = engine.settings();
         let names = engine.channel_names()?;
         let (allowed, denied) = (&settings.allowlist_channels, &settings.denylist_channels);
@@ -43,7 +43,7 @@ impl<'a> Restrictions<'a> {
         })
     }
 
-    pub fn check_channels<'u>(&self, urls: impl IntoIterator<Item = &'u Url>) -> Result<()> {
+    pub(crate) fn check_channels<'u>(&self, urls: impl IntoIterator<Item = &'u Url>) -> Result<()> {
         let Some(filter) = &self.filter else {
             return Ok(());
         };
@@ -59,7 +59,7 @@ impl<'a> Restrictions<'a> {
     }
 
     /// Fails if one of the packages may not be installed.
-    pub fn check_packages(&self, records: &[RepoDataRecord]) -> Result<()> {
+    pub(crate) fn check_packages(&self, records: &[RepoDataRecord]) -> Result<()> {
         self.check_origins(records)?;
         for text in self.disallowed {
             if let Some(record) = self.first_match(text, records)? {

@@ -3,11 +3,13 @@
 //! A request is first solved without them, so that they can never decide which builds it gets. A
 //! second solve then adds them to that answer.
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, Variant, facts::FACTS};
 use gpuenv_pypi::Package;
 use gpuenv_solve::{
-    Kinds, Spec, Variant,
-    graph::{self, name_of},
+    Kinds, Spec,
+    graph::{
+        name_of, {self},
+    },
 };
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
@@ -46,7 +48,11 @@ pub(crate) struct Toolchain<'a> {
 }
 
 impl<'a> Toolchain<'a> {
-    pub fn beside(records: &'a [RepoDataRecord], wheels: &[Package], platform: Subdir) -> Self {
+    pub(crate) fn beside(
+        records: &'a [RepoDataRecord],
+        wheels: &[Package],
+        platform: Subdir,
+    ) -> Self {
         let of_wheels = |only_frameworks: bool| {
             let is_framework = |wheel: &Package| {
                 let mut frameworks = FACTS.toolchain.frameworks.values();
@@ -68,14 +74,14 @@ impl<'a> Toolchain<'a> {
     }
 
     /// Whether these packages hold it already.
-    pub fn is_among(&self, installed: &[RepoDataRecord]) -> Result<bool> {
+    pub(crate) fn is_among(&self, installed: &[RepoDataRecord]) -> Result<bool> {
         let specs = self.specs(&self.nvcc_versions()[0])?;
         Ok(specs.iter().all(|spec| spec.matches_any(installed)))
     }
 
     /// The packages with the toolchain. Of the `earlier` packages, the toolchain's are kept if
     /// they still serve.
-    pub fn add(
+    pub(crate) fn add(
         &self,
         earlier: &[RepoDataRecord],
         solve: impl Fn(Addition) -> Result<Vec<RepoDataRecord>>,

@@ -2,14 +2,12 @@
 
 use std::ffi::c_int;
 
+use gpuenv_model::{Capability, CudaVersion};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    driver_api::{
-        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-        CUdevice, CUdeviceAttribute, Driver, DriverError,
-    },
-    version::{Capability, CudaVersion},
+use crate::driver_api::{
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+    CUdevice, CUdeviceAttribute, Driver, DriverError,
 };
 
 const LONGEST_DEVICE_NAME: usize = 255;

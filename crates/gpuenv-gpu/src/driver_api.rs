@@ -37,7 +37,6 @@ pub(crate) const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: CUdeviceAttribute
 
 /// A call into the driver that did not succeed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct DriverError {
     pub function: String,
     /// The `CUresult`, or `None` if the library lacks the function.

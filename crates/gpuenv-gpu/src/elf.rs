@@ -1,18 +1,23 @@
 //! What an ELF file says about GPU code and shared libraries. Only headers are read.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::{Read, Seek},
     path::Path,
 };
 
+use gpuenv_model::kernels::Kernels;
 use object::{
     Endianness, ReadCache, ReadRef,
-    elf::{self, FileHeader64},
+    elf::{
+        FileHeader64, {self},
+    },
     read::elf::{Dyn, FileHeader, SectionHeader, SectionTable},
 };
 
-use crate::kernels::{Kernels, read_without_empty_modules};
+use crate::empty_modules::read_without_empty_modules;
 #[cfg(unix)]
 use crate::positioned_file::PositionedFile;
 

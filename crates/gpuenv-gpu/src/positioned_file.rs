@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom},
+    io::{
+        Read, Seek, SeekFrom, {self},
+    },
     os::unix::fs::FileExt,
 };
 

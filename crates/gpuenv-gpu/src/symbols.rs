@@ -4,7 +4,9 @@ use std::{collections::HashSet, fs::File, path::Path};
 
 use object::{
     Endianness, ReadCache, StringTable,
-    elf::{self, FileHeader64, Sym64},
+    elf::{
+        FileHeader64, Sym64, {self},
+    },
     read::elf::{FileHeader, SectionHeader, SectionTable, Sym},
 };
 

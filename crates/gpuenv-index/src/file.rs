@@ -9,7 +9,9 @@
 //!
 //! Every number in the header and the rows is a little-endian `u64`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -10,7 +10,7 @@ pub(crate) struct Interner {
 
 impl Interner {
     /// Returns the string's position, and adds the string if it is new.
-    pub fn intern(&mut self, text: &str) -> u32 {
+    pub(crate) fn intern(&mut self, text: &str) -> u32 {
         if let Some(position) = self.positions.get(text) {
             return *position;
         }
@@ -19,12 +19,12 @@ impl Interner {
         position
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.positions.len()
     }
 
     /// Every string, at its position.
-    pub fn table(&self) -> Vec<&str> {
+    pub(crate) fn table(&self) -> Vec<&str> {
         let mut table = vec![""; self.positions.len()];
         for (text, position) in &self.positions {
             table[*position as usize] = text;

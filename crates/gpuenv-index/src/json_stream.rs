@@ -56,7 +56,7 @@ pub(crate) struct JsonStream<R> {
 }
 
 impl<R: Read> JsonStream<R> {
-    pub fn new(reader: R) -> Self {
+    pub(crate) fn new(reader: R) -> Self {
         Self {
             reader,
             buffer: Vec::new(),
@@ -66,7 +66,7 @@ impl<R: Read> JsonStream<R> {
     }
 
     /// An error at the current position.
-    pub fn invalid(&self, cause: impl Into<String>) -> RepodataError {
+    pub(crate) fn invalid(&self, cause: impl Into<String>) -> RepodataError {
         RepodataError::Invalid {
             position: self.discarded + self.position as u64,
             cause: cause.into(),
@@ -74,7 +74,7 @@ impl<R: Read> JsonStream<R> {
     }
 
     /// Skips white space and returns the next byte, which stays unread. `None` is the end.
-    pub fn peek(&mut self) -> Result<Option<u8>, RepodataError> {
+    pub(crate) fn peek(&mut self) -> Result<Option<u8>, RepodataError> {
         loop {
             while let Some(&byte) = self.buffer.get(self.position) {
                 if !byte.is_ascii_whitespace() {
@@ -92,7 +92,7 @@ impl<R: Read> JsonStream<R> {
     ///
     /// If the bytes end too soon, `parse` is called again with more. It must therefore have no
     /// effect unless it succeeds.
-    pub fn read_value(
+    pub(crate) fn read_value(
         &mut self,
         mut parse: impl FnMut(&[u8]) -> serde_json::Result<usize>,
     ) -> Result<(), RepodataError> {
@@ -136,7 +136,7 @@ impl<R: Read> JsonStream<R> {
     }
 
     /// Reads an object. `read_member` is given each key, and must read or skip that key's value.
-    pub fn read_object(
+    pub(crate) fn read_object(
         &mut self,
         mut read_member: impl FnMut(&mut Self, &str) -> Result<(), RepodataError>,
     ) -> Result<(), RepodataError> {
@@ -149,7 +149,7 @@ impl<R: Read> JsonStream<R> {
     }
 
     /// Passes over one value. A large object or array is never in memory as a whole.
-    pub fn skip_value(&mut self) -> Result<(), RepodataError> {
+    pub(crate) fn skip_value(&mut self) -> Result<(), RepodataError> {
         self.skip_nested_value(0)
     }
 

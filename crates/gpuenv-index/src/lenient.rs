@@ -58,7 +58,7 @@ pub(crate) struct Texts<'a> {
 
 impl Texts<'_> {
     /// The items, with spaces between them.
-    pub fn joined(&self) -> Cow<'_, str> {
+    pub(crate) fn joined(&self) -> Cow<'_, str> {
         match &self.items[..] {
             [] => Cow::Borrowed(""),
             [only] => Cow::Borrowed(only),

@@ -5,7 +5,10 @@
 
 use std::{env, fmt, sync::OnceLock};
 
-use crate::{secret_names::is_name_of_secret, variables::reference_to, variables::referenced_name};
+use crate::{
+    secret_names::is_name_of_secret,
+    variables::{reference_to, referenced_name},
+};
 
 /// Services ask for these fixed user names beside a token, and a keyring is searched by them.
 const PUBLIC_USERS: [&str; 4] = ["__token__", "oauth2accesstoken", "VssSessionToken", "aws"];

@@ -28,21 +28,21 @@ pub(crate) struct TextError {
 
 impl TextError {
     /// An error about the text as a whole.
-    pub fn new(cause: impl ToString) -> Self {
+    pub(crate) fn new(cause: impl ToString) -> Self {
         Self {
             line: None,
             cause: cause.to_string(),
         }
     }
 
-    pub fn at_line(line: usize, cause: impl ToString) -> Self {
+    pub(crate) fn at_line(line: usize, cause: impl ToString) -> Self {
         Self {
             line: Some(line),
             cause: cause.to_string(),
         }
     }
 
-    pub fn in_file(self, path: &Path) -> ManifestError {
+    pub(crate) fn in_file(self, path: &Path) -> ManifestError {
         ManifestError {
             path: path.to_owned(),
             line: self.line,

@@ -5,13 +5,22 @@ use std::{collections::BTreeSet, path::Path};
 use rattler_conda_types::{MatchSpec, ParseMatchSpecOptions, Subdir};
 
 use crate::{
-    environment::{self, file::EnvironmentFile},
+    environment::{
+        file::EnvironmentFile,
+        {self},
+    },
     error::{ManifestError, TextError},
-    lock::{self, conda_lock, model::Lock},
+    lock::{
+        conda_lock,
+        model::Lock,
+        {self},
+    },
     package_url::PackageUrl,
     requirements::kind::describe_pip_file,
     spec_list,
-    text::{self, first_line_where},
+    text::{
+        first_line_where, {self},
+    },
 };
 
 /// The most specs, or package files, that one request may name.
@@ -36,7 +45,6 @@ impl Input {
 
 /// What a file holds, and what else its reader has found.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Reading {
     pub input: Input,
     /// Whether it is conda-lock's file, the one kind that has categories.

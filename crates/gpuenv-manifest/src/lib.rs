@@ -8,7 +8,7 @@
 //!   [`lock::Lock`]. An [`InputReader`] also takes a download, and conda-lock's categories.
 //! - [`lock`] also writes lock files, and [`pip`] looks into an environment file's `pip:` sections.
 //! - [`requirements`] reads those sections in full, what `--requirements` names, and `pip.conf`.
-//! - [`Configuration::load`] merges the `.condarc` files and the environment variables, and
+//! - [`Settings::load`] merges the `.condarc` files and the environment variables, and
 //!   [`edit_condarc`] changes one setting in a file. [`describe_settings`] lists them all.
 //! - [`read_text`] and [`replace_file`] read and write any other file that belongs to the user.
 
@@ -45,7 +45,6 @@ pub use paths::absolute_path;
 pub use replace::replace_file;
 pub use settings::{
     channel_priority::ChannelPriority,
-    configuration::Configuration,
     defaults,
     description::{SettingDescription, describe_settings},
     edit::{Edit, edit_condarc},

@@ -157,7 +157,7 @@ pub(crate) struct OptionLine<'a> {
 }
 
 impl<'a> OptionLine<'a> {
-    pub fn parse(line: &'a str) -> Option<Self> {
+    pub(crate) fn parse(line: &'a str) -> Option<Self> {
         let name_length = if line.starts_with("--") {
             line.find([' ', '=']).unwrap_or(line.len())
         } else if line.starts_with('-') {

@@ -1,8 +1,12 @@
 //! Writes a file that belongs to the user.
 
 use std::{
-    fs::{self, File, Metadata},
-    io::{self, ErrorKind, Seek, Write},
+    fs::{
+        File, Metadata, {self},
+    },
+    io::{
+        ErrorKind, Seek, Write, {self},
+    },
     path::{Path, PathBuf},
 };
 

@@ -1,8 +1,8 @@
-//! Reads text as editors save it: in any usual encoding, with any line ends.
+//! Reads text as editors save it: as UTF-8 or with a byte order mark, and with any line ends.
 
 use std::{fs::File, io::Read, path::Path};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
 use crate::error::{ManifestError, TextError};
 
@@ -14,7 +14,6 @@ const ZERO_WIDTH_SPACE: char = '\u{200b}';
 const NO_BREAK_SPACE: char = '\u{a0}';
 const DOS_END_OF_FILE: char = '\u{1a}';
 
-/// Reads a text file in any usual encoding.
 pub fn read_text(path: &Path) -> Result<String, ManifestError> {
     read(path).map_err(|error| error.in_file(path))
 }
@@ -35,37 +34,25 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String, TextError> {
         return Err(TextError::new(cause));
     }
     // Pasting from a web page and joining files leave invisible characters behind.
-    let text = decode(bytes)
+    let (text, _, has_bad_bytes) = UTF_8.decode(bytes);
+    let text = text
         .replace("\r\n", "\n")
         .replace('\r', "\n")
         .replace([BYTE_ORDER_MARK, ZERO_WIDTH_SPACE], "")
         .replace(NO_BREAK_SPACE, " ")
         .trim_end_matches(DOS_END_OF_FILE)
         .to_owned();
-    if let Some(line) = first_line_where(&text, |line| line.contains('\0')) {
-        let cause = "this is not a text file; save it as UTF-8";
+    // A name in a comment is often in another encoding, and does no harm there.
+    let is_garbled = |line: &str| {
+        let before_comment = line.split('#').next().unwrap_or(line);
+        line.contains('\0')
+            || (has_bad_bytes && before_comment.contains(char::REPLACEMENT_CHARACTER))
+    };
+    if let Some(line) = first_line_where(&text, is_garbled) {
+        let cause = "this is not UTF-8 text; save the file as UTF-8";
         return Err(TextError::at_line(line, cause));
     }
     Ok(text)
-}
-
-/// Decodes UTF-8 and UTF-16, each with or without a byte order mark, and Windows-1252.
-///
-/// These are the encodings that gpuenv promises to read. No one library call covers them all, so
-/// this function picks the encoding and leaves the decoding to the library.
-fn decode(bytes: &[u8]) -> String {
-    let encoding = match (Encoding::for_bom(bytes), bytes) {
-        (Some((encoding, _)), _) => encoding,
-        // These files start with an ASCII character, which has one zero byte in UTF-16.
-        (None, [1..=255, 0, ..]) => UTF_16LE,
-        (None, [0, 1..=255, ..]) => UTF_16BE,
-        (None, _) => match std::str::from_utf8(bytes) {
-            Ok(text) => return text.to_owned(),
-            Err(_) => WINDOWS_1252,
-        },
-    };
-    let (text, ..) = encoding.decode(bytes);
-    text.into_owned()
 }
 
 /// Each line with its number, counting from 1.

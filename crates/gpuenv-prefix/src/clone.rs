@@ -4,33 +4,37 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    fs::{self, Metadata},
+    fs::{
+        Metadata, {self},
+    },
     io,
     path::{Path, PathBuf},
 };
 
 use filetime::FileTime;
+use gpuenv_store::{
+    deletion::remove_tree,
+    disk::{exists, is_same_inode},
+    error::{Context, DiskError},
+    interrupt,
+    relative_path::{BYTECODE_FOLDER, is_within, join, split},
+    unsynced::MARK_START,
+};
 use rattler_conda_types::RepoDataRecord;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    deletion::remove_tree,
-    disk::{exists, is_same_inode},
     editable::is_editable,
     environment::{
         CONDA_META, Environment, HISTORY_FILE, OWN_FOLDER, PINNED_FILE, PREFIX_FILE,
         WORKING_FILE_PREFIX,
     },
-    error::{Context, PrefixError},
-    interrupt,
     listed_file::ListedFile,
-    relative_path::{BYTECODE_FOLDER, is_within, join, split},
     transaction::{
         launchers::shebang::{refuse_code_in_path, relocate},
         share::{LinkMode, hard_link_or_copy},
         sites::is_content,
     },
-    unsynced::MARK_START,
 };
 
 /// Scripts and `.pth` files are small; larger files are copied as they are.
@@ -49,7 +53,7 @@ pub enum Carrying {
 pub fn cloned_variables(
     source: &Environment,
     destination: &Environment,
-) -> Result<BTreeMap<String, String>, PrefixError> {
+) -> Result<BTreeMap<String, String>, DiskError> {
     let old_prefix = written_prefix(source);
     let mut variables = source.variables()?;
     for value in variables.values_mut() {
@@ -71,7 +75,7 @@ pub fn carry_files(
     source: &Environment,
     destination: &Environment,
     carrying: Carrying,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let records = source.records()?;
     let mut carrier = Carrier {
         source,
@@ -115,7 +119,7 @@ struct Carrier<'a> {
 }
 
 impl Carrier<'_> {
-    fn carry_tree(&self) -> Result<(), PrefixError> {
+    fn carry_tree(&self) -> Result<(), DiskError> {
         let mut pending_folders = vec![PathBuf::new()];
         while let Some(folder) = pending_folders.pop() {
             interrupt::check()?;
@@ -255,7 +259,7 @@ fn remove_what_pip_replaced(
     destination: &Environment,
     records: &[RepoDataRecord],
     written_by_pip: &FxHashSet<String>,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     if written_by_pip.is_empty() {
         return Ok(());
     }

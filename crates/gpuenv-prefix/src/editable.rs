@@ -6,7 +6,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use crate::relative_path::split;
+use gpuenv_store::relative_path::split;
 
 const SOURCES: [&str; 22] = [
     "py", "pyx", "pxd", "pxi", "c", "cc", "cpp", "cxx", "cu", "f", "f90", "r", "jl", "lua", "pl",

@@ -7,16 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gpuenv_store::{
+    disk::{is_same_inode, read_optional, was_never_written},
+    error::{Context, DiskError},
+    record::{dist_name, is_damaged_record, placeholder, read_record},
+};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::{
-    disk::{is_same_inode, read_optional},
-    error::{Context, PrefixError},
-    record::{dist_name, is_stand_in, read_record, stand_in},
-};
 
 /// The folder of an environment that holds its records.
 pub(crate) const CONDA_META: &str = "conda-meta";
@@ -44,11 +43,6 @@ const UNSET_MARKER: &str = "***unset***";
 /// Whether a path is one of the environment's records or of gpuenv's working files.
 pub(crate) fn is_bookkeeping_path(path: &str) -> bool {
     path.split('/').next() == Some(CONDA_META) || path.starts_with(WORKING_FILE_PREFIX)
-}
-
-/// Whether this is what a power cut leaves of a new file: nothing, or zeros.
-pub(crate) fn was_never_written(bytes: &[u8]) -> bool {
-    bytes.iter().all(|byte| *byte == 0)
 }
 
 /// The place of an environment, which need not exist.
@@ -118,7 +112,7 @@ impl Environment {
     }
 
     /// The `name-version-build` of each package, from the file names alone.
-    pub fn dist_names(&self) -> Result<Vec<String>, PrefixError> {
+    pub fn dist_names(&self) -> Result<Vec<String>, DiskError> {
         let folder = self.meta_folder();
         let entries = fs::read_dir(&folder).during("read", &folder)?;
         Ok(entries
@@ -128,22 +122,22 @@ impl Environment {
     }
 
     /// The installed packages, sorted by name.
-    pub fn records(&self) -> Result<Vec<RepoDataRecord>, PrefixError> {
+    pub fn records(&self) -> Result<Vec<RepoDataRecord>, DiskError> {
         self.records_by(|dist| self.record(dist))
     }
 
-    /// The same, with a [stand-in](is_stand_in) for each record that is damaged.
-    pub fn records_despite_damage(&self) -> Result<Vec<RepoDataRecord>, PrefixError> {
+    /// The same, with a [placeholder](is_damaged_record) for each record that is damaged.
+    pub fn records_despite_damage(&self) -> Result<Vec<RepoDataRecord>, DiskError> {
         self.records_by(|dist| match self.record(dist) {
-            Err(damage @ PrefixError::Unreadable { .. }) => stand_in(dist).ok_or(damage),
+            Err(damage @ DiskError::Unreadable { .. }) => placeholder(dist).ok_or(damage),
             outcome => outcome,
         })
     }
 
     fn records_by(
         &self,
-        read: impl Fn(&str) -> Result<RepoDataRecord, PrefixError> + Sync,
-    ) -> Result<Vec<RepoDataRecord>, PrefixError> {
+        read: impl Fn(&str) -> Result<RepoDataRecord, DiskError> + Sync,
+    ) -> Result<Vec<RepoDataRecord>, DiskError> {
         let mut records: Vec<_> = self
             .dist_names()?
             .par_iter()
@@ -154,20 +148,20 @@ impl Environment {
     }
 
     /// The installed package with this `name-version-build`.
-    pub fn record(&self, dist: &str) -> Result<RepoDataRecord, PrefixError> {
+    pub fn record(&self, dist: &str) -> Result<RepoDataRecord, DiskError> {
         read_record(&self.meta_path(&format!("{dist}.json")), dist)
     }
 
     /// The files that an installed package brought.
-    pub fn files(&self, record: &RepoDataRecord) -> Result<Vec<InstalledFile>, PrefixError> {
-        if is_stand_in(record) {
+    pub fn files(&self, record: &RepoDataRecord) -> Result<Vec<InstalledFile>, DiskError> {
+        if is_damaged_record(record) {
             return Ok(Vec::new());
         }
         files_in_record(&self.meta_path(&format!("{}.json", dist_name(record))))
     }
 
     /// The specs in `conda-meta/pinned`.
-    pub fn pins(&self) -> Result<Vec<String>, PrefixError> {
+    pub fn pins(&self) -> Result<Vec<String>, DiskError> {
         const BYTE_ORDER_MARK: char = '\u{feff}';
         let bytes = read_optional(&self.meta_path(PINNED_FILE))?.unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
@@ -189,18 +183,15 @@ impl Environment {
     }
 
     /// The variables that the user set for this environment.
-    pub fn variables(&self) -> Result<BTreeMap<String, String>, PrefixError> {
+    pub fn variables(&self) -> Result<BTreeMap<String, String>, DiskError> {
         match self.conda_state() {
             Ok(state) => Ok(variables_in(&state["env_vars"])),
-            Err(PrefixError::Io { cause, .. })
-                if cause.kind() == io::ErrorKind::PermissionDenied =>
-            {
+            Err(DiskError::Io { cause, .. }) if cause.kind() == io::ErrorKind::PermissionDenied => {
                 let path = self.meta_path(PUBLIC_VARIABLES_FILE);
                 let bytes = fs::read(&path)
                     .map_err(|_| cause)
                     .during("read", &self.meta_path(CONDA_STATE_FILE))?;
-                serde_json::from_slice(&bytes)
-                    .map_err(|error| PrefixError::unreadable(&path, error))
+                serde_json::from_slice(&bytes).map_err(|error| DiskError::unreadable(&path, error))
             }
             Err(error) => Err(error),
         }
@@ -210,14 +201,14 @@ impl Environment {
     pub(crate) fn conda_state_with(
         &self,
         variables: BTreeMap<String, String>,
-    ) -> Result<Vec<u8>, PrefixError> {
+    ) -> Result<Vec<u8>, DiskError> {
         let mut state = self.conda_state()?;
         state["env_vars"] = variables.into_iter().collect();
         Ok(state.to_string().into_bytes())
     }
 
     /// The JSON object in `conda-meta/state`, or null if there is none.
-    fn conda_state(&self) -> Result<Value, PrefixError> {
+    fn conda_state(&self) -> Result<Value, DiskError> {
         let path = self.meta_path(CONDA_STATE_FILE);
         let bytes = read_optional(&path)?.unwrap_or_default();
         if was_never_written(&bytes) {
@@ -226,7 +217,7 @@ impl Environment {
         match serde_json::from_slice::<Value>(&bytes) {
             Ok(state) if state.is_object() => Ok(state),
             Ok(_) => Ok(Value::Null),
-            Err(error) => Err(PrefixError::unreadable(&path, error)),
+            Err(error) => Err(DiskError::unreadable(&path, error)),
         }
     }
 }
@@ -262,10 +253,10 @@ impl Listing {
 }
 
 /// The files that the package's record at this path lists.
-pub(crate) fn files_in_record(path: &Path) -> Result<Vec<InstalledFile>, PrefixError> {
+pub(crate) fn files_in_record(path: &Path) -> Result<Vec<InstalledFile>, DiskError> {
     let bytes = fs::read(path).during("read", path)?;
     let listing: Listing =
-        serde_json::from_slice(&bytes).map_err(|error| PrefixError::unreadable(path, error))?;
+        serde_json::from_slice(&bytes).map_err(|error| DiskError::unreadable(path, error))?;
     Ok(listing.into_files())
 }
 

@@ -4,14 +4,14 @@
 
 use std::collections::BTreeSet;
 
-use rattler_conda_types::RepoDataRecord;
-
-use crate::{
+use gpuenv_store::{
     disk::read_optional,
-    environment::{Environment, HISTORY_FILE},
-    error::PrefixError,
+    error::DiskError,
     record::{dist_name, read_record},
 };
+use rattler_conda_types::RepoDataRecord;
+
+use crate::environment::{Environment, HISTORY_FILE};
 
 /// The folder in `conda-meta` that keeps the records of removed packages, so that going back to a
 /// revision needs no index.
@@ -200,7 +200,7 @@ fn specs_line(action: &str, specs: &[String]) -> String {
 }
 
 impl Environment {
-    pub fn history(&self) -> Result<History, PrefixError> {
+    pub fn history(&self) -> Result<History, DiskError> {
         let bytes = read_optional(&self.meta_path(HISTORY_FILE))?.unwrap_or_default();
         Ok(History::parse(&String::from_utf8_lossy(&bytes)))
     }

@@ -14,7 +14,7 @@
 //!    renames, runs the link scripts, and commits.
 //!
 //! Wheels take the same way, through [`PackageCache::fetch_wheel`] and
-//! [`Transaction::run_with_wheels`].
+//! [`Transaction::wheels`].
 //!
 //! A signal handler calls [`interrupt::request`] to stop any of these steps safely.
 //!
@@ -27,60 +27,33 @@
 //!
 //! # Reporting
 //!
-//! Failures are [`PrefixError`]s. Whatever else the user should hear reaches the caller's
+//! Failures are [`DiskError`]s. Whatever else the user should hear reaches the caller's
 //! [`Events`] as an [`Event`]. Decisions and timings are logged through `tracing`.
 
 pub mod activation;
-mod cache;
-mod claim;
 mod clone;
-mod deletion;
 
-mod disk;
 mod editable;
 mod environment;
-mod error;
-mod events;
 pub mod history;
-pub mod inspect;
-pub mod interrupt;
 mod listed_file;
-mod lock;
-mod mounts;
 mod power_cut;
+mod precedence;
 mod programs;
-mod record;
-mod relative_path;
 pub mod state;
-mod this_machine;
 mod transaction;
-pub mod unsynced;
-mod wheel_record;
 #[cfg(all(test, unix))]
 mod wheel_tests;
 pub mod wheels;
 
-pub use cache::{
-    cached_package::CachedPackage,
-    cached_wheel::CachedWheel,
-    download::{Download, WheelDownload, WheelFile},
-    group_access::{create_cache_folder, is_group_folder, write_cache_file},
-    package_cache::PackageCache,
-};
 pub use clone::{Carrying, carry_files, cloned_variables};
-pub use deletion::remove_tree;
-
-pub use disk::sync_file_system;
 pub use environment::{Environment, InstalledFile};
-pub use error::PrefixError;
-pub use events::{Event, Events, WarningCode};
-pub use lock::has_file_locks;
-pub use mounts::mount_point_within;
+pub use listed_file::ListedFile;
+pub use precedence::{Holder, wheel_precedence};
 pub use programs::{
     deadline::{TimedOutput, output_within},
-    tether::tethered_output,
+    watchdog::watched_output,
 };
-pub use record::{dist_name, is_stand_in};
 #[doc(hidden)]
 pub use transaction::journal::fuzz_journal;
 pub use transaction::{

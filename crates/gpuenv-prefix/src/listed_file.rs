@@ -1,25 +1,27 @@
 //! The files that conda packages and wheels list, and whether each is still as it was installed.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Read,
     path::Path,
 };
 
+use gpuenv_store::{
+    cache::contents::hash_file, disk::was_never_written, error::DiskError, wheel_record,
+};
 use rattler_conda_types::RepoDataRecord;
 
 use crate::{
-    cache::contents::hash_file,
-    environment::{Environment, was_never_written},
-    error::PrefixError,
-    wheel_record,
+    environment::Environment,
     wheels::{Wheel, join_within_prefix},
 };
 
 /// File systems write whole blocks of this size, or of a multiple of it.
 const BLOCK_SIZE: u64 = 4096;
 
-pub(crate) struct ListedFile {
+pub struct ListedFile {
     /// Relative to the prefix.
     pub path: String,
     /// As installed. `None` for a link or a folder, and where the installer noted none.
@@ -72,7 +74,7 @@ impl Environment {
     pub(crate) fn listed_by_package(
         &self,
         record: &RepoDataRecord,
-    ) -> Result<Vec<ListedFile>, PrefixError> {
+    ) -> Result<Vec<ListedFile>, DiskError> {
         let mut listed = Vec::new();
         for file in self.files(record)? {
             let holds_prefix = file.prefix_placeholder.is_some();
@@ -92,7 +94,7 @@ impl Environment {
         Ok(listed)
     }
 
-    pub(crate) fn listed_by_wheel(&self, wheel: &Wheel) -> Vec<ListedFile> {
+    pub fn listed_by_wheel(&self, wheel: &Wheel) -> Vec<ListedFile> {
         let site_packages = wheel.metadata.parent().unwrap_or(Path::new(""));
         let record = fs::read(self.prefix.join(&wheel.metadata).join("RECORD")).unwrap_or_default();
         let rows = wheel_record::parse(&String::from_utf8_lossy(&record));

@@ -2,15 +2,12 @@
 
 use std::{fs, time::SystemTime};
 
+use gpuenv_store::{
+    disk::was_never_written, error::DiskError, record::is_damaged_record, unsynced::EarlierWrites,
+};
 use rayon::prelude::*;
 
-use crate::{
-    environment::{Environment, was_never_written},
-    error::PrefixError,
-    listed_file::ListedFile,
-    record::is_stand_in,
-    unsynced::EarlierWrites,
-};
+use crate::{environment::Environment, listed_file::ListedFile};
 
 impl Environment {
     /// The changes of an earlier boot that have not been checked since, if there are any.
@@ -21,11 +18,11 @@ impl Environment {
     /// The names of the conda packages and wheels that have lost a file's content or their record.
     ///
     /// Files that were edited or deleted are not counted, since that is the user's doing.
-    pub fn damaged_by_power_cut(&self, writes: &EarlierWrites) -> Result<Vec<String>, PrefixError> {
+    pub fn damaged_by_power_cut(&self, writes: &EarlierWrites) -> Result<Vec<String>, DiskError> {
         let records = self.records_despite_damage()?;
         let mut damaged = Vec::new();
         for record in &records {
-            if is_stand_in(record)
+            if is_damaged_record(record)
                 || self.has_lost_any(&self.listed_by_package(record)?, writes.until)
             {
                 damaged.push(record.package_record.name.as_normalized().to_owned());

@@ -1,21 +1,24 @@
 //! What gpuenv remembers about an environment beyond conda's own files.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+};
 
-use gpuenv_gpu::Target;
+use gpuenv_model::Target;
+use gpuenv_store::{
+    disk::{read_optional, was_never_written},
+    error::DiskError,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    disk::read_optional,
-    environment::{Environment, was_never_written},
-    error::PrefixError,
-};
+use crate::environment::Environment;
 
 /// The file's path within `conda-meta`.
 pub(crate) const STATE_FILE: &str = "gpuenv/state.json";
-const VERSION: u32 = 2;
-/// This version differs only in having no wheels.
-const VERSION_WITHOUT_WHEELS: u32 = 1;
+/// Version 1 has no wheels. Version 2 spells out every list in every revision, which version 3 reads
+/// as a revision that shares nothing with the one before.
+const VERSION: u64 = 3;
 
 /// What one revision of an environment was made for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,21 +36,67 @@ pub struct Targets {
 }
 
 /// The wheels that one revision asked for, and those that it had.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct WheelState {
     pub requirements: Vec<String>,
     pub constraints: Vec<String>,
     /// The installer's options, such as the indexes to use.
     pub options: Vec<String>,
     /// The indexes that alone serve the projects that they have. No option can say that.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub first_indexes: Vec<String>,
     pub installed: Vec<StoredWheel>,
 }
 
-/// What it takes to install a wheel again.
+/// A [`WheelState`] as it is stored: by what it shares with the one before.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredRevision {
+    requirements: Vec<Entry<String>>,
+    constraints: Vec<Entry<String>>,
+    options: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    first_indexes: Vec<String>,
+    installed: Vec<Entry<StoredWheel>>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Entry<T> {
+    /// The items of the earlier list from the first position up to the second.
+    Same(usize, usize),
+    New(T),
+}
+
+fn shrink<T: Clone + Eq + Hash>(list: &[T], earlier: &[T]) -> Vec<Entry<T>> {
+    let positions: HashMap<_, _> = earlier.iter().zip(0..).collect();
+    let mut entries = Vec::new();
+    for item in list {
+        match (positions.get(item), entries.last_mut()) {
+            (Some(position), Some(Entry::Same(_, end))) if end == position => *end += 1,
+            (Some(&position), _) => entries.push(Entry::Same(position, position + 1)),
+            (None, _) => entries.push(Entry::New(item.clone())),
+        }
+    }
+    entries
+}
+
+fn expand<'a, T>(entries: &'a [Entry<T>], earlier: &[&'a T]) -> Vec<&'a T> {
+    let mut list = Vec::new();
+    for entry in entries {
+        match entry {
+            // A damaged file could otherwise double a list at every revision.
+            Entry::Same(start, end) if list.len() < earlier.len() + entries.len() => {
+                list.extend(earlier.get(*start..*end).unwrap_or_default())
+            }
+            Entry::Same(..) => {}
+            Entry::New(item) => list.push(item),
+        }
+    }
+    list
+}
+
+/// What it takes to install a wheel again.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoredWheel {
     pub name: String,
     pub version: Option<String>,
@@ -60,12 +109,12 @@ pub struct StoredWheel {
 /// The [`Targets`] and the [`WheelState`] of every revision.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct State {
-    version: u32,
+    version: u64,
     /// Each key is the first revision for which its targets hold.
     targets: BTreeMap<usize, Targets>,
     /// Each key is the first revision for which its wheels hold.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    wheels: BTreeMap<usize, WheelState>,
+    wheels: BTreeMap<usize, StoredRevision>,
 }
 
 impl Default for State {
@@ -84,7 +133,10 @@ impl State {
         let value: serde_json::Value = serde_json::from_slice(bytes).map_err(|error| {
             format!("{error}; deleting it forgets only the target and what was asked of pip")
         })?;
-        if value["version"] != VERSION && value["version"] != VERSION_WITHOUT_WHEELS {
+        if !value["version"]
+            .as_u64()
+            .is_some_and(|version| (1..=VERSION).contains(&version))
+        {
             return Err(format!(
                 "its format is version {}, and this gpuenv reads up to version {VERSION}",
                 value["version"]
@@ -114,20 +166,45 @@ impl State {
     }
 
     /// The wheels of a revision, or `None` if none had been recorded by then.
-    pub fn wheels_at(&self, revision: usize) -> Option<&WheelState> {
-        let (_, wheels) = self.wheels.range(..=revision).next_back()?;
-        Some(wheels)
+    pub fn wheels_at(&self, revision: usize) -> Option<WheelState> {
+        let (mut requirements, mut constraints, mut installed) =
+            (Vec::new(), Vec::new(), Vec::new());
+        let mut last = None;
+        for (_, stored) in self.wheels.range(..=revision) {
+            requirements = expand(&stored.requirements, &requirements);
+            constraints = expand(&stored.constraints, &constraints);
+            installed = expand(&stored.installed, &installed);
+            last = Some(stored);
+        }
+        Some(WheelState {
+            requirements: requirements.into_iter().cloned().collect(),
+            constraints: constraints.into_iter().cloned().collect(),
+            options: last?.options.clone(),
+            first_indexes: last?.first_indexes.clone(),
+            installed: installed.into_iter().cloned().collect(),
+        })
     }
 
-    pub fn current_wheels(&self) -> Option<&WheelState> {
+    pub fn current_wheels(&self) -> Option<WheelState> {
         self.wheels_at(usize::MAX)
     }
 
     /// Makes `wheels` hold from `revision` on.
     pub(crate) fn set_wheels_from(&mut self, revision: usize, wheels: &WheelState) {
         self.wheels.retain(|earlier, _| *earlier < revision);
-        if self.current_wheels() != Some(wheels) {
-            self.wheels.insert(revision, wheels.clone());
+        let earlier = self.current_wheels();
+        if earlier.as_ref() != Some(wheels) {
+            let earlier = earlier.unwrap_or_default();
+            self.wheels.insert(
+                revision,
+                StoredRevision {
+                    requirements: shrink(&wheels.requirements, &earlier.requirements),
+                    constraints: shrink(&wheels.constraints, &earlier.constraints),
+                    options: wheels.options.clone(),
+                    first_indexes: wheels.first_indexes.clone(),
+                    installed: shrink(&wheels.installed, &earlier.installed),
+                },
+            );
         }
     }
 
@@ -137,13 +214,13 @@ impl State {
 }
 
 impl Environment {
-    pub fn state(&self) -> Result<State, PrefixError> {
+    pub fn state(&self) -> Result<State, DiskError> {
         let path = self.meta_path(STATE_FILE);
         let bytes = read_optional(&path)?.unwrap_or_default();
         if was_never_written(&bytes) {
             return Ok(State::default());
         }
-        State::parse(&bytes).map_err(|cause| PrefixError::Unreadable { path, cause })
+        State::parse(&bytes).map_err(|cause| DiskError::Unreadable { path, cause })
     }
 }
 
@@ -174,12 +251,12 @@ mod tests {
         );
         assert_eq!(state.current_wheels(), None);
         let written: serde_json::Value = serde_json::from_slice(&state.to_json()).unwrap();
-        assert_eq!(written["version"], 2);
+        assert_eq!(written["version"], 3);
         assert_eq!(State::parse(&state.to_json()).unwrap(), state);
         assert!(
-            State::parse(text.replacen('1', "3", 1).as_bytes())
+            State::parse(text.replacen('1', "4", 1).as_bytes())
                 .unwrap_err()
-                .contains("version 3")
+                .contains("version 4")
         );
     }
 
@@ -197,8 +274,41 @@ mod tests {
         let state = State::parse(&state.to_json()).unwrap();
         assert_eq!(state.wheels.len(), 2);
         assert_eq!(state.wheels_at(0), None);
-        assert_eq!(state.wheels_at(2), Some(&some));
-        assert_eq!(state.current_wheels(), Some(&none));
+        assert_eq!(state.wheels_at(2), Some(some));
+        assert_eq!(state.current_wheels(), Some(none));
+    }
+
+    #[test]
+    fn version_2_opens_with_its_wheels() {
+        let wheel = r#"{"name": "a", "version": "1", "location": "file:///a.whl", "sha256": null, "is_editable": false}"#;
+        let text = format!(
+            r#"{{"version": 2, "targets": {{}}, "wheels": {{"1": {{"requirements": ["a"], "installed": [{wheel}]}}}}}}"#
+        );
+        let wheels = State::parse(text.as_bytes())
+            .unwrap()
+            .current_wheels()
+            .unwrap();
+        assert_eq!(wheels.requirements, ["a"]);
+        assert_eq!(wheels.installed, [serde_json::from_str(wheel).unwrap()]);
+    }
+
+    #[test]
+    fn a_revision_does_not_repeat_what_stays() {
+        let (mut state, mut wheels) = (State::default(), WheelState::default());
+        let mut revisions = Vec::new();
+        for revision in 0..100 {
+            wheels
+                .requirements
+                .insert(revision / 2, format!("project-{revision}"));
+            state.set_wheels_from(revision, &wheels);
+            revisions.push(wheels.clone());
+        }
+        let text = String::from_utf8(state.to_json()).unwrap();
+        assert_eq!(text.matches("project-").count(), 100);
+        let state = State::parse(text.as_bytes()).unwrap();
+        for (revision, wheels) in revisions.into_iter().enumerate() {
+            assert_eq!(state.wheels_at(revision), Some(wheels));
+        }
     }
 
     fn stating(target: &str) -> Targets {

@@ -4,23 +4,26 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     fs,
-    io::{self, Cursor, Read, Write},
+    io::{
+        Cursor, Read, Write, {self},
+    },
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
+use gpuenv_store::{
+    CachedWheel, DiskError, Events, PackageCache, WheelDownload, WheelFile, wheel_record,
+};
 use rattler_conda_types::Subdir;
 use rattler_digest::{Sha256, compute_bytes_digest};
 use tempfile::TempDir;
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
 use crate::{
-    CachedWheel, Changes, Environment, Events, Guard, PackageCache, PrefixError, Transaction,
-    WheelChanges, WheelDownload, WheelFile, WheelToLink,
+    Changes, Environment, Guard, Transaction, WheelChanges, WheelToLink,
     history::Request,
     state::{Targets, WheelState},
-    wheel_record,
 };
 
 const SITE: &str = "lib/python3.12/site-packages";
@@ -78,8 +81,11 @@ impl WheelDownload for Served {
 struct Warnings(Mutex<Vec<String>>);
 
 impl Events for Warnings {
-    fn warning(&self, _code: &'static str, message: String) {
-        self.0.lock().unwrap().push(message);
+    fn event(&self, event: gpuenv_store::Event) {
+        self.0
+            .lock()
+            .unwrap()
+            .extend(event.warning_code().map(|_| event.to_string()));
     }
 }
 
@@ -123,11 +129,11 @@ impl Fixture {
         write(&path, record.to_string());
     }
 
-    fn fetch(&self, served: &Served) -> Result<CachedWheel, PrefixError> {
+    fn fetch(&self, served: &Served) -> Result<CachedWheel, DiskError> {
         self.cache.fetch_wheel(&served.file, served, &self.warnings)
     }
 
-    fn change(&self, unlink: &[&str], link: &[&Served]) -> Result<(), PrefixError> {
+    fn change(&self, unlink: &[&str], link: &[&Served]) -> Result<(), DiskError> {
         let cached: Vec<_> = link.iter().map(|one| self.fetch(one).unwrap()).collect();
         let link: Vec<_> = cached
             .iter()
@@ -154,14 +160,14 @@ impl Fixture {
             exposed: &[],
             platform: Subdir::Linux64,
             link_mode: crate::LinkMode::Auto,
+            wheels: WheelChanges {
+                unlink: &leaving,
+                link: &link,
+                state: Some(&WheelState::default()),
+            },
             events: &self.warnings,
         };
-        let wheels = WheelChanges {
-            unlink: &leaving,
-            link: &link,
-            state: &WheelState::default(),
-        };
-        transaction.run_with_wheels(&wheels, || Ok(()))
+        transaction.run(|| Ok(()))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -209,7 +215,7 @@ fn a_wrong_or_malformed_wheel_does_not_enter_the_cache() {
     let mut wrong = Served::new("tool-1", &[]);
     wrong.bytes.push(0);
     let outcome = fixture.fetch(&wrong);
-    assert!(matches!(outcome, Err(PrefixError::WrongHash { .. })));
+    assert!(matches!(outcome, Err(DiskError::WrongHash { .. })));
     for member in [
         ("../outside", ""),
         ("/absolute", ""),
@@ -219,7 +225,7 @@ fn a_wrong_or_malformed_wheel_does_not_enter_the_cache() {
         ("tool-1.dist-info/WHEEL", "Wheel-Version: 2.0"),
     ] {
         let outcome = fixture.fetch(&Served::new("tool-1", &[member]));
-        let is_refused = matches!(outcome, Err(PrefixError::BadPackage { .. }));
+        let is_refused = matches!(outcome, Err(DiskError::BadPackage { .. }));
         assert!(is_refused, "{member:?}");
     }
     assert!(fixture.cache.unused_packages(&[]).is_empty());
@@ -258,7 +264,7 @@ fn a_wheel_is_linked_with_a_true_record_and_unlinked_without_a_trace() {
         assert_eq!(row.sha256, Some(sha256));
     }
     let state = fixture.environment.state().unwrap();
-    assert_eq!(state.current_wheels(), Some(&WheelState::default()));
+    assert_eq!(state.current_wheels(), Some(WheelState::default()));
 
     write(&fixture.in_site("tool/__pycache__/a,b.cpython-312.pyc"), "");
     fixture.change(&["tool"], &[]).unwrap();
@@ -314,7 +320,7 @@ fn a_wheel_writes_neither_through_a_link_nor_on_the_records() {
     symlink(fixture.root.path(), fixture.in_site("out")).unwrap();
     for path in ["out/file", "tool-1.data/data/conda-meta/pinned"] {
         let outcome = fixture.change(&[], &[&Served::new("tool-1", &[(path, "")])]);
-        let is_refused = matches!(outcome, Err(PrefixError::BadPackage { .. }));
+        let is_refused = matches!(outcome, Err(DiskError::BadPackage { .. }));
         assert!(is_refused, "{path}");
     }
     assert!(!fixture.root.path().join("file").exists());

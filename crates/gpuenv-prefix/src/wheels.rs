@@ -1,24 +1,25 @@
 //! The Python distributions in an environment, as their `.dist-info` folders describe them.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Component, Path, PathBuf},
 };
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
+use gpuenv_store::{
+    disk,
+    distribution::{distribution_name, name_and_version, normal_name},
+    error::{Context, DiskError},
+    record::dist_name,
+    wheel_record,
+};
 use pep508_rs::PackageName;
 use rattler::install::PythonInfo;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use rayon::prelude::*;
 
-use crate::{
-    disk,
-    environment::{CONDA_META, Environment, InstalledFile},
-    error::{Context, PrefixError},
-    record::dist_name,
-    wheel_record,
-};
+use crate::environment::{CONDA_META, Environment, InstalledFile};
 
 /// What the `INSTALLER` file says of a wheel that gpuenv has linked.
 pub(crate) const INSTALLER_NAME: &str = "gpuenv";
@@ -49,15 +50,6 @@ pub(crate) struct Owner<'a> {
     pub metadata_folders: BTreeSet<String>,
 }
 
-/// A distribution's name in lower case, with single hyphens between its parts (PEP 503).
-pub fn normal_name(name: &str) -> String {
-    name.split(['-', '_', '.'])
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("-")
-        .to_lowercase()
-}
-
 /// Where the interpreter among these records keeps things.
 pub fn python_info(records: &[RepoDataRecord]) -> Option<PythonInfo> {
     let python = records
@@ -70,8 +62,32 @@ pub fn python_info(records: &[RepoDataRecord]) -> Option<PythonInfo> {
 
 impl Environment {
     /// The installed distributions, sorted by name. `records` are the installed conda packages.
-    pub fn wheels(&self, records: &[RepoDataRecord]) -> Result<Vec<Wheel>, PrefixError> {
+    pub fn wheels(&self, records: &[RepoDataRecord]) -> Result<Vec<Wheel>, DiskError> {
         Ok(self.wheels_owned_by(records, &self.metadata_owners(records)?))
+    }
+
+    /// The same, and for each wheel that lies over a conda package of its own project, that package.
+    pub fn wheels_and_covered(
+        &self,
+        records: &[RepoDataRecord],
+    ) -> Result<(Vec<Wheel>, BTreeMap<String, String>), DiskError> {
+        let owners = self.metadata_owners(records)?;
+        let wheels = self.wheels_owned_by(records, &owners);
+        let from_pip: BTreeSet<_> = wheels
+            .iter()
+            .filter(|wheel| wheel.owner.is_none())
+            .map(|wheel| &wheel.name)
+            .collect();
+        let held = owners.iter().flat_map(|owner| {
+            owner
+                .metadata_folders
+                .iter()
+                .filter_map(|folder| Some((distribution_name(folder)?, owner.package.to_owned())))
+        });
+        let covered = held
+            .filter(|(project, _)| from_pip.contains(project))
+            .collect();
+        Ok((wheels, covered))
     }
 
     /// Whether this is a virtual environment, or another Python installation without conda's
@@ -112,7 +128,7 @@ impl Environment {
     pub(crate) fn metadata_owners<'a>(
         &self,
         records: &'a [RepoDataRecord],
-    ) -> Result<Vec<Owner<'a>>, PrefixError> {
+    ) -> Result<Vec<Owner<'a>>, DiskError> {
         let Some(python) = python_info(records) else {
             return Ok(Vec::new());
         };
@@ -126,7 +142,7 @@ impl Environment {
         &self,
         record: &'a RepoDataRecord,
         site_packages: &Path,
-    ) -> Result<Owner<'a>, PrefixError> {
+    ) -> Result<Owner<'a>, DiskError> {
         let path = self.meta_path(&format!("{}.json", dist_name(record)));
         // A damaged record need not be text.
         let json = String::from_utf8(fs::read(&path).during("read", &path)?).unwrap_or_default();
@@ -299,22 +315,6 @@ impl Environment {
     fn metadata_file(&self, wheel: &Wheel, name: &str) -> PathBuf {
         self.prefix.join(&wheel.metadata).join(name)
     }
-}
-
-/// Splits the name of a metadata folder.
-fn name_and_version(folder_name: &str) -> Option<(&str, &str)> {
-    let stem = folder_name
-        .strip_suffix(".dist-info")
-        .or(folder_name.strip_suffix(".egg-info"))?;
-    let mut parts = stem.split('-');
-    let name = parts.next()?;
-    Some((name, parts.next()?))
-}
-
-/// The normal name of the distribution that a metadata folder of this name describes.
-pub(crate) fn distribution_name(folder_name: &str) -> Option<String> {
-    let (name, _) = name_and_version(folder_name)?;
-    Some(normal_name(name))
 }
 
 /// The entry of `site-packages` that holds this path, if it may be a distribution's metadata.

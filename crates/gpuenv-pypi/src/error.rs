@@ -2,7 +2,7 @@
 
 use gpuenv_channel::ChannelError;
 use gpuenv_manifest::ManifestError;
-use gpuenv_prefix::PrefixError;
+use gpuenv_store::DiskError;
 use rattler_conda_types::Subdir;
 
 use crate::package::Package;
@@ -14,7 +14,10 @@ pub enum PypiError {
     /// No set of wheels meets the requirements. It holds the resolver's explanation.
     #[error("the pip requirements cannot be met:\n{0}")]
     Unresolvable(String),
-    /// The resolver did not get as far as an answer, as when an index cannot be reached.
+    /// An index or a file's host could not be asked. It says nothing of whether there is an answer.
+    #[error("the pip requirements could not be resolved, since a server failed:\n{0}")]
+    IndexFailed(String),
+    /// The resolver did not get as far as an answer, as when it cannot read a requirement.
     #[error("the pip requirements could not be resolved:\n{0}")]
     ResolverFailed(String),
     /// The requirements could be met, or met by newer wheels, if conda's packages kept to `limits`.
@@ -37,9 +40,30 @@ pub enum PypiError {
     #[error(transparent)]
     Channel(#[from] ChannelError),
     #[error(transparent)]
-    Prefix(#[from] PrefixError),
+    Prefix(#[from] DiskError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+/// Tells an attempt that has no answer from one that could not be made.
+pub(crate) trait IfAny<T> {
+    /// `None` if there is no answer. A server's failure stays an error, since another choice must not
+    /// be made for the sake of a passing fault.
+    fn if_any(self) -> Result<Option<T>, PypiError>;
+}
+
+impl<T> IfAny<T> for Result<T, PypiError> {
+    fn if_any(self) -> Result<Option<T>, PypiError> {
+        match self {
+            Ok(answer) => Ok(Some(answer)),
+            Err(
+                PypiError::Unresolvable(_)
+                | PypiError::ResolverFailed(_)
+                | PypiError::WrongHash { .. },
+            ) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
 }
 
 /// A conda package whose version keeps a wheel out.

@@ -24,24 +24,20 @@ mod indexes;
 mod network;
 mod package;
 mod resolver;
-mod warning;
 
 pub use building::{BuildError, BuildSite, BuiltWheel, compile_bytecode, install_sources};
-pub use choice::{
-    ChoiceRequest, FixedPackages, Precedent, Selection, choose, find_files, judge_list,
-};
+pub use choice::{ChoiceRequest, FixedPackages, Preferences, Selection, choose, find_files};
 pub use environment::{
-    InstalledWheels, PlannedWheel, StaleBuild, Upgrade, WheelChange, WheelList, WheelPlan, Wishes,
-    marker_values, requirements_in, stale_builds,
+    InstalledWheels, PlannedWheel, ResolverInput, StaleBuild, Upgrade, WheelChange, WheelList,
+    WheelPlan, marker_values, requirements_in, stale_builds,
 };
 pub use error::{CondaLimit, PypiError};
 pub use event::Event;
-pub use evidence::{BinaryNotes, CudaUse, WheelFindings};
+pub use evidence::{CudaUse, Judge};
 pub use indexes::is_pytorchs_index;
 pub use network::{PypiSettings, UV_CACHE, WheelNetwork};
 pub use package::{CondaDistribution, Package, Source};
-pub use resolver::{Session, Tools, UvSetup, find_resolver_wheel, is_suitable_uv};
-pub use warning::{Warning, WarningKind};
+pub use resolver::{Session, Tools, Uv, UvSetup, find_resolver_wheel, is_suitable_uv};
 
 /// The folders of gpuenv's cache that hold only what this crate can fetch again.
 pub const CACHE_FOLDERS: [&str; 2] = [network::UV_CACHE, indexes::PAGE_CACHE];

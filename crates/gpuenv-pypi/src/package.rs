@@ -2,10 +2,11 @@
 
 use std::fs;
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::name_of_spec;
 use gpuenv_manifest::{Address, lock::LockedWheel};
-use gpuenv_prefix::{CachedPackage, WheelFile, state::StoredWheel, wheels::normal_name};
+use gpuenv_model::facts::FACTS;
+use gpuenv_prefix::state::StoredWheel;
+use gpuenv_store::{CachedPackage, WheelFile, distribution::normal_name};
 use pep440_rs::Version;
 use percent_encoding::percent_decode_str;
 use rattler_conda_types::RepoDataRecord;
@@ -68,7 +69,7 @@ impl Source {
         }
     }
 
-    pub(crate) fn sha256(&self) -> Option<&str> {
+    pub fn sha256(&self) -> Option<&str> {
         match self {
             Self::Wheel { file, .. } => file.sha256.as_deref(),
             Self::Build { sha256, .. } => sha256.as_deref(),
@@ -234,12 +235,7 @@ impl CondaDistribution {
         }
         let package = record.name.as_normalized();
         Some(Self {
-            name: normal_name(
-                facts
-                    .wheel_names
-                    .get(package)
-                    .map_or(package, String::as_str),
-            ),
+            name: normal_name(facts.wheel_name(package)),
             version: record
                 .version
                 .to_string()

@@ -1,6 +1,6 @@
 //! Reads CUDA versions and their ranges out of conda's versions, version specs and build strings.
 
-use gpuenv_gpu::{CudaRange, CudaVersion};
+use gpuenv_model::{CudaRange, CudaVersion};
 use rattler_conda_types::{
     EqualityOperator, LogicalOperator, RangeOperator, StrictRangeOperator, Version, VersionSpec,
 };

@@ -14,6 +14,9 @@ pub enum SolveError {
     NotFound(String),
     #[error("{message}")]
     Unsolvable { message: String, hint: String },
+    /// It is not known whether there is an answer.
+    #[error("{message}")]
+    GaveUp { message: String, hint: String },
     /// The request and the target do not go together.
     #[error("{message}")]
     Target { message: String, hint: String },
@@ -34,7 +37,6 @@ impl SolveError {
 
 /// An error of a solve, with the specs that it blames.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct SolveFailure {
     pub error: SolveError,
     /// The text of each of the problem's specs and pins that the error's message quotes in

@@ -1,18 +1,18 @@
-//! Whether builds suit a target, without a solve: those of a channel, and those of a fixed list.
+//! conda's builds as the model sees them, without a solve: those of a channel, and those of a list.
 
-use gpuenv_gpu::{CudaVersion, Target};
-use gpuenv_index::Catalog;
-use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord};
+use gpuenv_index::{Catalog, name_of_spec};
+use gpuenv_model::{BuildFacts, CudaVersion, Flaw, Package, Target, Variant, facts::FACTS, fit};
+use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord, Subdir};
 
 use crate::{
     candidates::{
         evidence::Evidence, ids::BuildId, installed::InstalledRecords, pool::CandidatePool,
     },
-    error::SolveError,
-    policy::{cause::Cause, machine::Machine},
+    graph::name_of,
+    kinds::Kinds,
+    policy::{constraints::picks_variant, machine::Machine},
     problem::Problem,
     spec::Spec,
-    variant::Variant,
 };
 
 /// A build that [`search()`] found.
@@ -21,25 +21,8 @@ pub struct Listed {
     pub record: RepoDataRecord,
     pub variant: Variant,
     pub toolkit: Option<CudaVersion>,
-    pub misfit: Option<Misfit>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MisfitKind {
-    Driver,
-    Device,
-    NoGpu,
-    /// Another virtual package, such as the C library.
-    System,
-}
-
-/// Why a build cannot run on the target.
-#[derive(Debug, Clone)]
-pub struct Misfit {
-    pub package: String,
-    pub kind: MisfitKind,
-    /// A clause that follows the package's name.
-    pub reason: String,
+    /// Why it cannot be used on the target.
+    pub flaw: Option<Flaw>,
 }
 
 /// The builds that match the specs, oldest first.
@@ -48,7 +31,7 @@ pub fn search(
     specs: &[Spec],
     target: &Target,
     virtual_packages: &[GenericVirtualPackage],
-) -> Result<Vec<Listed>, SolveError> {
+) -> Vec<Listed> {
     let installed = InstalledRecords::new(&[]);
     let problem = Problem::new(Vec::new(), target.clone(), virtual_packages.to_vec());
     let pool = CandidatePool::new(catalog, &installed);
@@ -61,71 +44,111 @@ pub fn search(
         };
         let variants = pool.variants(name);
         for id in pool.matching_spec(name, &spec.matcher).into_iter().rev() {
-            let toolkit = pool.class(id).toolkit;
-            let misfit = misfit_of(&machine, id);
-            if let Some(record) = pool.record(id) {
-                found.push(Listed {
-                    record,
-                    variant: variants[id.index],
-                    toolkit,
-                    misfit,
-                });
-            }
+            let fit = fit(&spec.name, &facts_with_demands(&machine, id), target);
+            let lacks_gpu = (fit.flaw() == Some(&Flaw::NoGpu)).then_some(Flaw::NoGpu);
+            found.extend(pool.record(id).map(|record| Listed {
+                record,
+                variant: variants[id.index],
+                toolkit: pool.class(id).toolkit,
+                flaw: fit.failure().or(lacks_gpu),
+            }));
         }
     }
-    Ok(found)
+    found
 }
 
-/// The records that cannot run on the target for a reason of their own. CUDA's own parts come last.
-pub fn misfits(
-    records: &[RepoDataRecord],
-    target: &Target,
-    virtual_packages: &[GenericVirtualPackage],
-) -> Vec<Misfit> {
+/// The machine that a list of records is to run on.
+pub struct System<'a> {
+    pub platform: Subdir,
+    pub target: &'a Target,
+    pub virtual_packages: &'a [GenericVirtualPackage],
+}
+
+/// One package for each record, in their order. `specs` are what was asked for.
+pub fn audited(records: &[RepoDataRecord], specs: &[Spec], system: &System<'_>) -> Vec<Package> {
     let catalog = Catalog::default();
     let installed = InstalledRecords::new(records);
-    let problem = Problem::new(Vec::new(), target.clone(), virtual_packages.to_vec());
+    let problem = Problem::new(
+        specs.to_vec(),
+        system.target.clone(),
+        system.virtual_packages.to_vec(),
+    );
     let pool = CandidatePool::new(&catalog, &installed);
     let machine = Machine::new(&pool, &problem);
-
-    let mut builds: Vec<_> = pool
-        .names()
-        .filter_map(|name| pool.installed(name))
+    let kinds = Kinds::of(records);
+    let main: Vec<_> = records
+        .iter()
+        .filter(|record| {
+            is_framework(name_of(record)) || specs.iter().any(|spec| spec.name == name_of(record))
+        })
         .collect();
-    // A build that is CUDA only through a dependency has no reason of its own.
-    builds.retain(|id| !matches!(pool.class(*id).evidence, Evidence::Through(_)));
-    builds.sort_by_key(|id| pool.class(*id).evidence == Evidence::PartOfCuda);
-    builds
-        .into_iter()
-        .filter_map(|id| misfit_of(&machine, id))
-        .collect()
-}
 
-fn misfit_of(machine: &Machine<'_>, id: BuildId) -> Option<Misfit> {
-    let cause = cause_of_misfit(machine, id)?;
-    let kind = match cause {
-        Cause::Driver(_) => MisfitKind::Driver,
-        Cause::Device { .. } => MisfitKind::Device,
-        Cause::NoGpu => MisfitKind::NoGpu,
-        _ => MisfitKind::System,
+    let describe = |record: &RepoDataRecord| {
+        let name = name_of(record);
+        let id = pool.find(name).and_then(|name| pool.installed(name));
+        let mut facts = id
+            .map(|id| facts_with_demands(&machine, id))
+            .unwrap_or_default();
+        // A build that is CUDA only through a dependency has no limits of its own.
+        if id.is_some_and(|id| matches!(pool.class(id).evidence, Evidence::Through(_))) {
+            facts.oldest_toolkit = None;
+        }
+        facts.variant = kinds.get(name).variant;
+        facts.unmet_demand = other_platform(record, system.platform).or(facts.unmet_demand);
+        let is_asked_for_plainly = specs
+            .iter()
+            .any(|spec| spec.name == name && !picks_variant(spec));
+        Package {
+            name: name.to_owned(),
+            label: format!("{name} {}", record.package_record.version),
+            facts,
+            is_essential: main
+                .iter()
+                .any(|main| *main == record || is_own_library(record, main)),
+            should_use_gpu: (is_framework(name) || is_asked_for_plainly)
+                && !FACTS.packages.optional_extras.contains(name),
+        }
     };
-    Some(Misfit {
-        package: machine.pool.name(id.name).to_owned(),
-        kind,
-        reason: cause.clause(),
-    })
+    records.iter().map(describe).collect()
 }
 
-fn cause_of_misfit(machine: &Machine<'_>, id: BuildId) -> Option<Cause> {
-    if machine.pool.is_cuda(id) && machine.gpu().is_none() {
-        return Some(Cause::NoGpu);
+/// A framework's library, such as `libxgboost`, counts as the framework.
+fn is_framework(name: &str) -> bool {
+    let name = name.trim_start_matches("lib");
+    FACTS
+        .packages
+        .frameworks
+        .iter()
+        .any(|framework| framework == name)
+}
+
+/// Whether the package is released together with one that needs it, as libtorch is with pytorch.
+fn is_own_library(library: &RepoDataRecord, user: &RepoDataRecord) -> bool {
+    user.package_record.version == library.package_record.version
+        && user
+            .package_record
+            .depends
+            .iter()
+            .any(|spec| name_of_spec(spec) == name_of(library))
+}
+
+fn other_platform(record: &RepoDataRecord, platform: Subdir) -> Option<Flaw> {
+    let subdir = record.package_record.subdir.as_str();
+    let fits = [platform.as_str(), Subdir::NoArch.as_str(), ""].contains(&subdir);
+    (!fits).then(|| Flaw::System(format!("is for {subdir}, not {platform}")))
+}
+
+/// The solver meets dependencies on virtual packages as it goes. Without a solve they are facts.
+fn facts_with_demands(machine: &Machine<'_>, id: BuildId) -> BuildFacts {
+    let mut facts = machine.facts(id);
+    if facts.unmet_demand.is_none() {
+        let mut demands = machine
+            .pool
+            .depends(id)
+            .filter(|dependency| dependency.is_virtual() && !dependency.is_conditional());
+        facts.unmet_demand = demands
+            .find_map(|dependency| machine.unmet_dependency(dependency))
+            .map(|cause| cause.to_flaw());
     }
-    if let Some(cause) = machine.hardware_obstacle(id) {
-        return Some(cause);
-    }
-    machine
-        .pool
-        .depends(id)
-        .filter(|dependency| dependency.is_virtual() && !dependency.is_conditional())
-        .find_map(|dependency| machine.unmet_dependency(dependency))
+    facts
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::name_of_spec;
+use gpuenv_model::facts::FACTS;
 use rattler_conda_types::RepoDataRecord;
 
 pub fn name_of(record: &RepoDataRecord) -> &str {

@@ -6,24 +6,20 @@
 
 use std::collections::BTreeMap;
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
 use gpuenv_index::Catalog;
+use gpuenv_model::{CudaVersion, Variant, facts::FACTS};
 use rattler_conda_types::RepoDataRecord;
 
-use crate::{
-    candidates::{
-        dependency::{Dependency, MAX_DEPTH},
-        evidence::Evidence,
-        ids::BuildId,
-        installed::InstalledRecords,
-        pool::CandidatePool,
-    },
-    variant::Variant,
+use crate::candidates::{
+    dependency::{Dependency, MAX_DEPTH},
+    evidence::Evidence,
+    ids::BuildId,
+    installed::InstalledRecords,
+    pool::CandidatePool,
 };
 
 /// What one package is built for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Kind {
     pub variant: Variant,
     /// The toolkit that it was built with.
@@ -65,6 +61,12 @@ impl Kinds {
     /// A package that is not among them is neutral.
     pub fn get(&self, name: &str) -> Kind {
         self.by_name.get(name).copied().unwrap_or(Kind::NEUTRAL)
+    }
+
+    pub fn variants(&self) -> impl Iterator<Item = (&str, Variant)> {
+        self.by_name
+            .iter()
+            .map(|(name, kind)| (name.as_str(), kind.variant))
     }
 
     pub fn has(&self, variant: Variant) -> bool {

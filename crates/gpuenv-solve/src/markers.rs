@@ -1,6 +1,6 @@
 //! Specs that state a target rather than ask for software, such as `cpuonly` or `cuda-version=12`.
 
-use gpuenv_gpu::{CudaRange, CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaRange, CudaVersion, facts::FACTS};
 
 use crate::{cuda_range::range_of_spec, spec::Spec};
 

@@ -18,32 +18,23 @@ use crate::{
     policy::{constraints::HardConstraints, ranking::Ranking, variant_policy::VariantPolicy},
     problem::Problem,
     search::{answer::Answer, resolver::Resolver, selection::Selection, viable::ViableCandidates},
-    solution::{Report, Solution},
+    solution::Solution,
 };
 
 /// Chooses the packages for a problem.
-pub fn solve(catalog: &Catalog<'_>, problem: &Problem) -> Result<Solution, SolveFailure> {
-    solve_with_remedies(catalog, problem, &|_| {}).map(|report| report.solution)
-}
-
-/// Like [`solve`], for a caller that would advise a way round a CPU fallback. It tells `progress`
-/// what it is looking for, as in "a newer version of numpy".
-pub fn solve_with_remedies(
+///
+/// It tells `progress` what it is looking for, as in "a newer version of numpy".
+pub fn solve(
     catalog: &Catalog<'_>,
     problem: &Problem,
     progress: &dyn Fn(&str),
-) -> Result<Report, SolveFailure> {
+) -> Result<Solution, SolveFailure> {
     with_outcome(catalog, problem, Effort::Brief, progress, report)
 }
 
 /// Finds out what a problem would give, and spends no solve on the reasons.
-pub fn rehearse(catalog: &Catalog<'_>, problem: &Problem) -> Option<Report> {
+pub fn rehearse(catalog: &Catalog<'_>, problem: &Problem) -> Option<Solution> {
     with_outcome(catalog, problem, Effort::None, &|_| {}, report).ok()
-}
-
-/// Like [`solve`], for a caller that does not need the blamed specs.
-pub fn select(catalog: &Catalog<'_>, problem: &Problem) -> Result<Solution, SolveError> {
-    solve(catalog, problem).map_err(|failure| failure.error)
 }
 
 /// Solves the problem and explains one package of the answer. `None` if the answer lacks it.
@@ -84,6 +75,9 @@ fn with_outcome<T>(
         ms = started.elapsed().as_millis(),
         "selection"
     );
+    resolver
+        .verdict(problem.solver)
+        .map_err(|error| SolveFailure::new(error, &[], problem))?;
     let outcome = searched?;
     progress("the reasons for the choices");
     read(&outcome)
@@ -101,6 +95,10 @@ fn run_selection<'a>(
     let mut selection = match Selection::start(&candidates, resolver) {
         Ok(selection) => selection,
         Err(conflict) => {
+            let problem = candidates.constraints.problem;
+            resolver
+                .verdict(problem.solver)
+                .map_err(|error| SolveFailure::new(error, &[], problem))?;
             progress("the cause of a conflict");
             return Err(explain_unsolvable(&candidates, trials, conflict));
         }
@@ -110,8 +108,6 @@ fn run_selection<'a>(
     while let Some(step) = selection.next_step() {
         progress(&step.describe(candidates.pool));
         if let Some(fallback) = selection.apply(step) {
-            // Explaining classifies further builds, and within a dependency cycle the order of
-            // classification matters. Putting this off until the end could change an answer.
             fallbacks.insert(fallback.name, explain_fallback(ranking, &fallback));
         }
     }
@@ -167,8 +163,8 @@ fn try_naming(catalog: &Catalog<'_>, outcome: &Outcome<'_>, name: NameId) -> Opt
 mod tests {
     use std::borrow::Cow;
 
-    use gpuenv_gpu::Target;
     use gpuenv_index::{BlockWriter, Damaged, Source};
+    use gpuenv_model::Target;
     use serde_json::json;
 
     use super::*;
@@ -217,7 +213,7 @@ mod tests {
         let parsed = specs.iter().map(|text| text.parse().unwrap()).collect();
         let mut problem = Problem::new(parsed, Target::None, Vec::new());
         problem.pins = pins.iter().map(|text| text.parse().unwrap()).collect();
-        let failure = solve(&catalog(), &problem).unwrap_err();
+        let failure = solve(&catalog(), &problem, &|_| {}).unwrap_err();
 
         let message = failure.error.to_string();
         for spec in problem.specs.iter().chain(&problem.pins) {

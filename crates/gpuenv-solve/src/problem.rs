@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{CudaVersion, Target, facts::FACTS};
 use gpuenv_index::name_of_spec;
+use gpuenv_model::{CudaVersion, Target, facts::FACTS};
 use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord};
 
 use crate::{solution::KernelCheckedBuild, spec::Spec};
@@ -19,6 +19,14 @@ pub enum Mode {
     /// `installed` is an earlier answer, to be reused where that costs nothing. The named packages
     /// are updated.
     Lock,
+}
+
+/// Which back end searches. The rules for GPUs are the same with both.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum SolverName {
+    #[default]
+    Gpuenv,
+    Rattler,
 }
 
 /// Builds that turned out to have no kernels for the target's devices.
@@ -46,6 +54,7 @@ pub struct Problem {
     pub pins: Vec<Spec>,
     pub installed: Vec<RepoDataRecord>,
     pub mode: Mode,
+    pub solver: SolverName,
     pub target: Target,
     /// This command states a target, so installed packages do not keep their variant.
     pub states_target: bool,
@@ -75,6 +84,7 @@ impl Problem {
             pins: Vec::new(),
             installed: Vec::new(),
             mode: Mode::Install,
+            solver: SolverName::default(),
             target,
             states_target: false,
             retargeted: false,

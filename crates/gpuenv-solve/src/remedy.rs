@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 /// It is only a candidate. A caller must [`rehearse`](crate::rehearse) the changed request before
 /// it recommends that.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Remedy {
     /// The packages to ask for at any version.
     pub loosened: BTreeSet<String>,

@@ -1,10 +1,13 @@
 //! What a selection answers.
 
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::{CudaVersion, Variant, Warning};
 use rattler_conda_types::RepoDataRecord;
 use serde::Serialize;
 
-use crate::{notice::Notice, remedy::Remedy, variant::Variant};
+use crate::{
+    candidates::keywords::says_cpu, graph::shortest_chain, policy::constraints::picks_variant,
+    remedy::Remedy, spec::Spec,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Solution {
@@ -13,29 +16,39 @@ pub struct Solution {
     /// The packages whose variant matters to the user, most important first.
     pub choices: Vec<Choice>,
     /// The CUDA builds that are of no use without kernels for the target's devices.
-    pub gpu_workers: Vec<KernelCheckedBuild>,
+    pub kernel_checked: Vec<KernelCheckedBuild>,
     pub toolkit: Option<CudaVersion>,
-    pub warnings: Vec<Notice>,
+    pub warnings: Vec<Warning>,
     /// Whether a GPU target would choose between CPU and CUDA builds of what was asked for.
     pub has_choice: bool,
-}
-
-/// A solution, with its fallbacks as data.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Report {
-    pub solution: Solution,
     /// The most important first.
     pub fallbacks: Vec<CpuFallback>,
 }
 
+impl Solution {
+    /// Whether one of the `stated` specs asks for a build without CUDA, of this package or of one that
+    /// depends on it.
+    pub fn is_variant_stated(&self, package: &str, stated: &[Spec]) -> bool {
+        // A build string says nothing of the variant unless its package has several.
+        let names_other_variant = |spec: &Spec| {
+            let is_other_variant =
+                |choice: &Choice| choice.name == spec.name && choice.variant != Variant::CUDA;
+            picks_variant(spec)
+                && (says_cpu(&spec.name) || self.choices.iter().any(is_other_variant))
+        };
+        stated.iter().any(|spec| {
+            names_other_variant(spec)
+                && shortest_chain(&self.records, &spec.name, package).is_some()
+        })
+    }
+}
+
 /// A package that did not get the CUDA build that it was meant to.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct CpuFallback {
     pub package: String,
     /// Its warning, which is among the solution's.
-    pub notice: Notice,
+    pub notice: Warning,
     /// Changes that may give the CUDA build.
     pub remedies: Vec<Remedy>,
 }

@@ -1,11 +1,10 @@
 //! Decides the target from flags, markers, what an environment remembers, and the machine.
 
-use gpuenv_gpu::{Gpu, Target, facts::FACTS};
+use gpuenv_model::{Gpu, Target, Warning, WarningCode, facts::FACTS};
 
 use crate::{
     error::SolveError,
     markers::{Marker, named_cuda_version, names_cuda_version},
-    notice::{Notice, NoticeCode},
     spec::Spec,
 };
 
@@ -55,7 +54,7 @@ pub struct Targeting {
     pub specs: Vec<Spec>,
     /// The earlier specs that still hold.
     pub earlier: Vec<Spec>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Warning>,
 }
 
 /// Decides the target. `machine` gives the target by the `gpu` setting, the override variables or
@@ -131,7 +130,7 @@ impl Command {
         mut command_line: Vec<Spec>,
         mut files: Vec<Spec>,
         cuda_impossible: bool,
-        notices: &mut Vec<Notice>,
+        notices: &mut Vec<Warning>,
     ) -> Result<Self, SolveError> {
         let is_auto = flag == Some(Flag::Auto);
         let flagged = match flag {
@@ -209,10 +208,10 @@ fn contradicts(spec: &Spec, target: &Target) -> bool {
 }
 
 /// Removes the markers that contradict the target, with a warning for each.
-fn drop_markers(specs: &mut Vec<Spec>, target: &Target, reason: &str, notices: &mut Vec<Notice>) {
+fn drop_markers(specs: &mut Vec<Spec>, target: &Target, reason: &str, notices: &mut Vec<Warning>) {
     for spec in specs.extract_if(.., |spec| contradicts(spec, target)) {
         let message = format!("`{spec}` is left out: {reason}");
-        notices.push(Notice::of(NoticeCode::MarkerDropped, message));
+        notices.push(Warning::new(WarningCode::MarkerDropped, message));
     }
 }
 
@@ -243,7 +242,7 @@ fn contradiction(first: &str, second: &str) -> SolveError {
 }
 
 /// Takes the first CUDA version that a marker names for the driver's, with a warning.
-fn assume_target(specs: &[Spec], earlier: &[Spec], notices: &mut Vec<Notice>) -> Option<Target> {
+fn assume_target(specs: &[Spec], earlier: &[Spec], notices: &mut Vec<Warning>) -> Option<Target> {
     for spec in specs.iter().chain(earlier) {
         let Some(driver) = named_cuda_version(spec) else {
             continue;
@@ -252,7 +251,7 @@ fn assume_target(specs: &[Spec], earlier: &[Spec], notices: &mut Vec<Notice>) ->
             "no GPU was found, so `{spec}` is taken to mean {}; `--gpu` states the real one",
             FACTS.describe_driver(driver)
         );
-        notices.push(Notice::of(NoticeCode::AssumedTarget, message));
+        notices.push(Warning::new(WarningCode::AssumedTarget, message));
         return Some(Target::Cuda(Gpu::new(driver, [])));
     }
     None

@@ -1,11 +1,13 @@
 //! The log that `-vv` writes to standard error.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-pub fn start() {
+pub(crate) fn start() {
     // Other crates log URLs with their credentials, and the solver logs every decision.
     let own_crates = Targets::new().with_target("gpuenv", Level::DEBUG);
     let lines = fmt::layer()

@@ -13,13 +13,13 @@ use crate::ui;
 const REMOVAL_ATTEMPTS: usize = 10;
 
 fn on_signal(json: bool, temporary_cache: Option<&Path>) {
-    let may_exit = gpuenv_prefix::interrupt::request();
+    let may_exit = gpuenv_store::interrupt::request();
     if !may_exit {
         return;
     }
     if let Some(cache) = temporary_cache {
         for _ in 0..REMOVAL_ATTEMPTS {
-            if gpuenv_prefix::remove_tree(cache).is_ok() {
+            if gpuenv_store::remove_tree(cache).is_ok() {
                 break;
             }
         }
@@ -28,7 +28,7 @@ fn on_signal(json: bool, temporary_cache: Option<&Path>) {
 }
 
 #[cfg(unix)]
-pub fn watch(json: bool, temporary_cache: Option<PathBuf>) {
+pub(crate) fn watch(json: bool, temporary_cache: Option<PathBuf>) {
     use signal_hook::{
         consts::{SIGHUP, SIGINT, SIGTERM},
         iterator::Signals,

@@ -6,22 +6,22 @@ use std::{
 };
 
 /// The first argument that a stand-in's script passes. The script's own path follows it.
-pub const SCRIPT_ARGUMENT: &str = "--standing-in-as";
+pub(crate) const SCRIPT_ARGUMENT: &str = "--standing-in-as";
 
 /// Where a conda installation has the script that defines the shell's function.
-pub const PROFILE_SCRIPT: &str = "etc/profile.d/conda.sh";
+pub(crate) const PROFILE_SCRIPT: &str = "etc/profile.d/conda.sh";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tool {
+pub(crate) enum Tool {
     Conda,
     Mamba,
     Micromamba,
 }
 
 impl Tool {
-    pub const ALL: [Self; 3] = [Self::Conda, Self::Mamba, Self::Micromamba];
+    pub(crate) const ALL: [Self; 3] = [Self::Conda, Self::Mamba, Self::Micromamba];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Conda => "conda",
             Self::Mamba => "mamba",
@@ -30,7 +30,7 @@ impl Tool {
     }
 
     /// The release whose interface gpuenv follows.
-    pub fn version(self) -> &'static str {
+    pub(crate) fn version(self) -> &'static str {
         match self {
             Self::Conda => "26.7.3",
             Self::Mamba | Self::Micromamba => "2.9.0",
@@ -38,7 +38,7 @@ impl Tool {
     }
 
     /// What `--version` prints. Callers search it for exactly one version, so it has no other.
-    pub fn version_line(self) -> String {
+    pub(crate) fn version_line(self) -> String {
         match self {
             Self::Conda => format!("conda {}", self.version()),
             Self::Mamba | Self::Micromamba => self.version().into(),
@@ -46,7 +46,7 @@ impl Tool {
     }
 
     /// The variable by which other programs find the tool.
-    pub fn program_variable(self) -> &'static str {
+    pub(crate) fn program_variable(self) -> &'static str {
         match self {
             Self::Conda => "CONDA_EXE",
             Self::Mamba | Self::Micromamba => "MAMBA_EXE",
@@ -54,7 +54,7 @@ impl Tool {
     }
 
     /// The tool's own variable for the folder of its environments.
-    pub fn root_variable(self) -> Option<&'static str> {
+    pub(crate) fn root_variable(self) -> Option<&'static str> {
         match self {
             Self::Conda => None,
             Self::Mamba | Self::Micromamba => Some("MAMBA_ROOT_PREFIX"),
@@ -62,7 +62,7 @@ impl Tool {
     }
 }
 
-pub struct StandIn {
+pub(crate) struct StandIn {
     pub tool: Tool,
     /// The script or link that was called.
     pub program: PathBuf,
@@ -71,7 +71,7 @@ pub struct StandIn {
 impl StandIn {
     /// Afterwards the first word is the program's whole path, where R and the editors look for it
     /// in an environment's history.
-    pub fn recognize(words: &mut Vec<OsString>) -> Option<Self> {
+    pub(crate) fn recognize(words: &mut Vec<OsString>) -> Option<Self> {
         if matches!(&words[..], [_, first, _, ..] if first == SCRIPT_ARGUMENT) {
             words.drain(..2);
         }
@@ -84,13 +84,13 @@ impl StandIn {
     }
 
     /// The folder that `gpuenv stand-in` laid out. A mere link to gpuenv has none.
-    pub fn folder(&self) -> Option<&Path> {
+    pub(crate) fn folder(&self) -> Option<&Path> {
         let folder = self.program.parent()?.parent()?;
         folder.join(PROFILE_SCRIPT).is_file().then_some(folder)
     }
 
     /// The root that the tool's own variable names.
-    pub fn root(&self) -> Option<PathBuf> {
+    pub(crate) fn root(&self) -> Option<PathBuf> {
         std::env::var_os(self.tool.root_variable()?)
             .filter(|root| !root.is_empty())
             .map(PathBuf::from)

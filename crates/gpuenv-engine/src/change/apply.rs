@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeMap, io};
 
-use gpuenv_prefix::{
-    Carrying, Guard, PrefixError, Transaction, WheelChanges, carry_files, wheels::python_info,
-};
+use gpuenv_prefix::{Carrying, Guard, Transaction, WheelChanges, carry_files, wheels::python_info};
+use gpuenv_store::DiskError;
 
 use super::{build::Builder, fetch::Fetched};
 use crate::{
@@ -49,7 +48,19 @@ pub(super) fn apply(
                 .map(|path| path.to_string_lossy().into_owned()),
         );
     }
+    let direct_urls = plan.wheels.as_ref().map(direct_urls).unwrap_or_default();
+    let link = plan
+        .wheels
+        .as_ref()
+        .map(|wheels| wheels_to_link(wheels, &fetched.wheels, &direct_urls))
+        .unwrap_or_default();
+    let wheels = plan.wheels.as_ref().map(|wheels| WheelChanges {
+        unlink: &wheels.remove,
+        link: &link,
+        state: Some(&wheels.state),
+    });
     let transaction = Transaction {
+        wheels: wheels.unwrap_or_default(),
         guard,
         installed: plan.installed.as_deref(),
         changes: &plan.changes,
@@ -68,29 +79,15 @@ pub(super) fn apply(
     let mut failure = None;
     let finish = || {
         finish(engine, request, plan, builder.as_ref()).map_err(|error| {
-            let stand_in = PrefixError::Download(io::Error::other(error.message.clone()));
+            let placeholder = DiskError::Download(io::Error::other(error.message.clone()));
             failure = Some(error);
-            stand_in
+            placeholder
         })
     };
-    let outcome = engine.during(Activity::Installing, || {
-        let Some(wheels) = &plan.wheels else {
-            return transaction.run(finish);
-        };
-        let direct_urls = direct_urls(wheels);
-        let link = wheels_to_link(wheels, &fetched.wheels, &direct_urls);
-        transaction.run_with_wheels(
-            &WheelChanges {
-                unlink: &wheels.remove,
-                link: &link,
-                state: &wheels.state,
-            },
-            finish,
-        )
-    });
+    let outcome = engine.during(Activity::Installing, || transaction.run(finish));
     match (outcome, failure) {
-        (Err(PrefixError::CacheDamaged), _) => return Ok(Applied::CacheWasDamaged),
-        (Err(PrefixError::Download(_)), Some(error)) => return Err(error),
+        (Err(DiskError::CacheDamaged), _) => return Ok(Applied::CacheWasDamaged),
+        (Err(DiskError::Download(_)), Some(error)) => return Err(error),
         (outcome, _) => outcome?,
     }
     if engine.settings().register_envs && !engine.cache().is_temporary() {

@@ -2,19 +2,19 @@
 
 use std::path::PathBuf;
 
-use gpuenv_gpu::{Gpu, Target, kernels::Verdict};
-use gpuenv_prefix::{PackageCache, activation::asks_for_nvcc};
+use gpuenv_model::{BuildFacts, Target, Warning, WarningCode, fit};
+use gpuenv_prefix::activation::asks_for_nvcc;
 use gpuenv_pypi::{
     BuildError, BuildSite, BuiltWheel, WheelNetwork, WheelPlan, install_sources, marker_values,
 };
+use gpuenv_store::PackageCache;
 
 use crate::{
+    audit::warn_or_refuse_late,
     engine::Engine,
     error::{Error, ErrorCode, Result},
     plan::Plan,
     request::{Action, Request},
-    unsuitable::warn_or_refuse_late,
-    warning::{Warning, WarningCode},
     wheels::Toolbox,
 };
 
@@ -43,7 +43,11 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// `None` if the plan has nothing to build.
-    pub fn new(engine: &'a Engine, request: &'a Request, plan: &'a Plan) -> Result<Option<Self>> {
+    pub(super) fn new(
+        engine: &'a Engine,
+        request: &'a Request,
+        plan: &'a Plan,
+    ) -> Result<Option<Self>> {
         let Some(wheels) = plan
             .wheels
             .as_ref()
@@ -74,7 +78,7 @@ impl<'a> Builder<'a> {
         }))
     }
 
-    pub fn build(&self) -> Result<()> {
+    pub(super) fn build(&self) -> Result<()> {
         let target = self.plan.targets.solved_for.as_ref();
         let site = BuildSite {
             environment: &self.plan.environment,
@@ -85,30 +89,29 @@ impl<'a> Builder<'a> {
             report: &|event| self.engine.pass_on_pypi_event(event),
         };
         let built = install_sources(self.wheels, &site).map_err(|error| self.explain(error))?;
-        if let Some(target) = target
-            && let Some(gpu) = target.gpu_with_devices()
-        {
+        if let Some(target) = target {
             for wheel in &built {
-                self.check_kernels(wheel, target, gpu)?;
+                self.check_kernels(wheel, target)?;
             }
         }
         Ok(())
     }
 
-    fn check_kernels(&self, wheel: &BuiltWheel, target: &Target, gpu: &Gpu) -> Result<()> {
+    fn check_kernels(&self, wheel: &BuiltWheel, target: &Target) -> Result<()> {
         let BuiltWheel {
             name,
             version,
             kernels,
             ..
         } = wheel;
-        let Some((Verdict::None, device)) = kernels.verdict_for_package(name, gpu) else {
+        let facts = BuildFacts {
+            kernels: Some(kernels.clone()),
+            ..BuildFacts::default()
+        };
+        let Some(flaw) = fit(name, &facts, target).failure() else {
             return Ok(());
         };
-        let message = format!(
-            "{name} {version}, as it was built, {}",
-            kernels.explain_none(device)
-        );
+        let message = format!("{name} {version}, as it was built, {flaw}");
         let advice = "its own settings, or your TORCH_CUDA_ARCH_LIST or CUDAARCHS, name other GPUs";
         match &self.request.action {
             Action::Packages(packages) if packages.requires_gpu(self.engine, target) => {
@@ -117,7 +120,7 @@ impl<'a> Builder<'a> {
             _ => {
                 let message = format!("{message}; {advice}");
                 let warning = Warning::new(WarningCode::NoKernelImage, message);
-                warn_or_refuse_late(self.engine, warning.refusing(Some(name)))
+                warn_or_refuse_late(self.engine, vec![warning.refusing(Some(name))])
             }
         }
     }

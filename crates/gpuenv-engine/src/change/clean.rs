@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-use gpuenv_prefix::{Environment, PackageCache, remove_tree};
+use gpuenv_prefix::Environment;
+use gpuenv_store::{PackageCache, remove_tree};
 use rayon::prelude::*;
 
 use crate::{

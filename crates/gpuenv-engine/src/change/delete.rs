@@ -2,7 +2,8 @@
 
 use std::{fs, path::PathBuf};
 
-use gpuenv_prefix::{Environment, Guard, UserFiles, mount_point_within};
+use gpuenv_prefix::{Environment, Guard, UserFiles};
+use gpuenv_store::mount_point_within;
 
 use super::hold::Hold;
 use crate::{

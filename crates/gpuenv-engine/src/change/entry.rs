@@ -1,6 +1,6 @@
 //! Where a change starts: the repairs that must come first, and then the pipeline.
 
-use super::{hold::Hold, mend::repair_needed, pipeline::change_held, power_cut::heal};
+use super::{hold::Hold, pipeline::change_held, power_cut::heal, repair::repair_needed};
 use crate::{
     engine::Engine,
     error::Result,

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use gpuenv_gpu::Target;
-use gpuenv_prefix::{CachedPackage, CachedWheel, EarlyLinker, LinkMode, PackageCache, WheelFile};
+use gpuenv_model::Target;
+use gpuenv_prefix::{EarlyLinker, LinkMode};
+use gpuenv_store::{CachedPackage, CachedWheel, PackageCache, WheelFile};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 use url::Url;
@@ -65,7 +66,7 @@ pub(super) struct Fetcher<'a> {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(engine: &'a Engine, hold: &'a Hold, options: ApplyOptions) -> Self {
+    pub(super) fn new(engine: &'a Engine, hold: &'a Hold, options: ApplyOptions) -> Self {
         Self {
             engine,
             hold,
@@ -77,7 +78,7 @@ impl<'a> Fetcher<'a> {
     }
 
     /// The packages and the wheels that the plan links and that no cache has.
-    pub fn uncached(&mut self, plan: &Plan) -> (Vec<RepoDataRecord>, Vec<WheelFile>) {
+    pub(super) fn uncached(&mut self, plan: &Plan) -> (Vec<RepoDataRecord>, Vec<WheelFile>) {
         let files = wheel_files(plan);
         if plan.changes.link.is_empty() && files.is_empty() {
             return (Vec::new(), Vec::new());
@@ -85,19 +86,24 @@ impl<'a> Fetcher<'a> {
         let cache = self
             .cache
             .get_or_insert_with(|| self.engine.package_cache());
-        cache.suspects.clone_from(&plan.reinstall);
+        // What is put in afresh may be what has been found damaged.
+        let wheels = plan.wheels.iter().flat_map(|wheels| &wheels.install);
+        let replacing = wheels
+            .filter(|wheel| wheel.earlier_use.is_some())
+            .map(|wheel| &wheel.package.name);
+        cache.suspects = plan.reinstall.iter().chain(replacing).cloned().collect();
         let packages = plan.changes.link.iter().filter(|record| !cache.has(record));
         let wheels = files.into_iter().filter(|file| !cache.has_wheel(file));
         (packages.cloned().collect(), wheels.cloned().collect())
     }
 
     /// From now on, every cached package is checked before it is handed out.
-    pub fn check_cache_first(&mut self) {
+    pub(super) fn check_cache_first(&mut self) {
         self.must_check_cache_first = true;
         self.fetched = None;
     }
 
-    pub fn fetch(&mut self, proposal: &Proposal) -> Result<&Fetched> {
+    pub(super) fn fetch(&mut self, proposal: &Proposal) -> Result<&Fetched> {
         let earlier = self
             .fetched
             .take()
@@ -111,7 +117,7 @@ impl<'a> Fetcher<'a> {
     }
 
     /// A cache that is filled for later use is often read-only by then, and could not note a check.
-    pub fn sync(&self) {
+    pub(super) fn sync(&self) {
         if let (Some(cache), Some(fetched)) = (&self.cache, &self.fetched) {
             cache.sync(&fetched.packages, &fetched.wheels);
         }

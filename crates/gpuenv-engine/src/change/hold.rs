@@ -1,6 +1,7 @@
 //! One command's hold on an environment, from before it is read until after it is changed.
 
-use gpuenv_prefix::{Environment, Events, Guard, PrefixError, ReadGuard};
+use gpuenv_prefix::{Environment, Guard, ReadGuard};
+use gpuenv_store::{DiskError, Events};
 
 use crate::{
     engine::Engine,
@@ -16,7 +17,7 @@ pub(crate) struct Hold {
 
 impl Hold {
     /// Waits for other commands to finish with the environment, which need not exist yet.
-    pub fn take(
+    pub(crate) fn take(
         engine: &Engine,
         environment: &Environment,
         options: &ApplyOptions,
@@ -25,7 +26,7 @@ impl Hold {
     }
 
     /// The same for deleting the environment, which has to work on a full disk.
-    pub fn for_deletion(
+    pub(crate) fn for_deletion(
         engine: &Engine,
         environment: &Environment,
         options: &ApplyOptions,
@@ -34,7 +35,7 @@ impl Hold {
     }
 
     /// The same for every environment that the request changes or reads.
-    pub fn for_request(engine: &Engine, request: &Request) -> Result<Self> {
+    pub(crate) fn for_request(engine: &Engine, request: &Request) -> Result<Self> {
         let mut hold = Self::take(engine, &request.environment, &request.options)?;
         if let Action::Clone(place) = &request.action {
             let source = engine.environments().locate(Some(place))?;
@@ -50,7 +51,7 @@ impl Hold {
     }
 
     fn take_by(
-        acquire: fn(&Environment, &dyn Events) -> Result<Guard, PrefixError>,
+        acquire: fn(&Environment, &dyn Events) -> Result<Guard, DiskError>,
         engine: &Engine,
         environment: &Environment,
         options: &ApplyOptions,
@@ -80,7 +81,7 @@ impl Hold {
     }
 
     /// `None` if the environment is not going to be touched.
-    pub fn guard(&self) -> Option<&Guard> {
+    pub(crate) fn guard(&self) -> Option<&Guard> {
         self.guard.as_ref()
     }
 }

@@ -7,7 +7,9 @@ use super::{
     delete::refuse_to_delete_more,
     fetch::Fetcher,
     hold::Hold,
-    review::{self, Decision},
+    review::{
+        Decision, {self},
+    },
     verify::{Verdict, verify},
 };
 use crate::{
@@ -15,7 +17,9 @@ use crate::{
     error::Result,
     frontend::Event,
     outcome::{Outcome, Proposal, Status},
-    planning::{self, Lessons, already_satisfied},
+    planning::{
+        Feedback, already_satisfied, {self},
+    },
     request::{Action, Intent, Request},
     require_gpu::mention_setting,
 };
@@ -49,7 +53,7 @@ fn plan_until_applied(
     hold: &Hold,
     request: &Request,
 ) -> Result<(Proposal, Status)> {
-    let mut lessons = Lessons::new(engine.cache());
+    let mut feedback = Feedback::new(engine);
     let mut fetcher = Fetcher::new(engine, hold, request.options);
     let mut approved: Option<Proposal> = None;
     let mut approved_at = Instant::now();
@@ -58,13 +62,13 @@ fn plan_until_applied(
         let proposal = match approved.take() {
             Some(proposal) if !needs_new_plan => proposal,
             earlier => {
-                let plan = match planning::plan(engine, request, &mut lessons) {
+                let plan = match planning::plan(engine, request, &mut feedback) {
                     Ok(plan) => plan,
                     // Choosing wheels may have fetched a Python.
-                    Err(_) if lessons.blames_indexes(engine) => continue,
+                    Err(_) if feedback.blames_indexes(engine) => continue,
                     Err(error) => return Err(error),
                 };
-                lessons.judge_new_plan(engine, &plan)?;
+                feedback.judge_new_plan(engine, &plan)?;
                 match earlier {
                     Some(earlier) if earlier.plan.has_same_files(&plan) => {
                         review::carry_over(engine, earlier, plan)
@@ -90,13 +94,13 @@ fn plan_until_applied(
         let fetched = match fetcher.fetch(&proposal) {
             Ok(fetched) => fetched,
             Err(error) => {
-                lessons.note_failed_fetch(engine, &proposal.plan, error)?;
+                feedback.note_failed_fetch(engine, &proposal.plan, error)?;
                 engine.emit(Event::Withdrawn(&proposal));
                 continue;
             }
         };
 
-        match verify(engine, request, &proposal.plan, fetched, &mut lessons)? {
+        match verify(engine, request, &proposal.plan, fetched, &mut feedback)? {
             Verdict::Sound => {}
             // The user has to see this, even if no other build is to be had.
             Verdict::LacksKernels => {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gpuenv_model::{Warning, WarningCode};
 use gpuenv_prefix::{Environment, ReadGuard};
 
 use super::{hold::Hold, pipeline::change_held};
@@ -12,7 +13,6 @@ use crate::{
     error::Result,
     frontend::{Activity, Event, Frontend, Question},
     request::{Action, ApplyOptions, Request},
-    warning::{Warning, WarningCode},
 };
 
 impl Engine {

@@ -1,6 +1,7 @@
 //! Renaming an environment. Its files hold its path, so it is cloned and then deleted.
 
-use gpuenv_prefix::{Environment, UserFiles, sync_file_system};
+use gpuenv_prefix::{Environment, UserFiles};
+use gpuenv_store::sync_file_system;
 
 use super::{
     delete::{delete_held, refuse_to_delete_more},

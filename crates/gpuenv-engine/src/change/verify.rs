@@ -2,25 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{Gpu, Target, facts::FACTS};
-use gpuenv_index::name_of_spec;
-use gpuenv_pypi::{CondaDistribution, WheelFindings};
-use gpuenv_solve::graph::name_of;
+use gpuenv_gpu::notes::Note;
+use gpuenv_model::{Flaw, Target, Warning, audit};
+use gpuenv_pypi::{CondaDistribution, Judge, requirements_in};
 use rattler_conda_types::RepoDataRecord;
 
 use super::fetch::Fetched;
 use crate::{
+    audit::{Contents, warn_or_refuse_late, warn_or_require_gpu},
     engine::Engine,
     error::Result,
-    kernels::{KernelNotes, old_driver_warnings, warn_or_refuse},
     plan::{PackageSource, Plan},
-    planning::Lessons,
-    records::{is_cuda, toolkit_of},
+    planning::Feedback,
+    records::toolkit_of,
     request::{Action, Request},
-    unsuitable::warn_or_refuse_late,
 };
 
-/// With any but the first, the request is planned again with what `verify` added to the lessons.
+/// With any but the first, the request is planned again with what `verify` added to the feedback.
 pub(super) enum Verdict {
     Sound,
     /// A build that the solver chose cannot run on the target's devices.
@@ -35,45 +33,82 @@ pub(super) fn verify(
     request: &Request,
     plan: &Plan,
     fetched: &Fetched,
-    lessons: &mut Lessons,
+    feedback: &mut Feedback,
 ) -> Result<Verdict> {
-    if matches!(plan.source, PackageSource::List { .. }) && lessons.described.is_none() {
-        lessons.described = Some(describe(plan, fetched)?);
+    if matches!(plan.source, PackageSource::List { .. }) && feedback.described.is_none() {
+        feedback.described = Some(describe(plan, fetched)?);
         return Ok(Verdict::KnewTooLittle);
     }
-    if !lessons.has_corrected_guesses && has_misleading_guess(plan, fetched) {
-        lessons.has_corrected_guesses = true;
+    if !feedback.has_corrected_guesses && has_misleading_guess(plan, fetched) {
+        feedback.has_corrected_guesses = true;
         return Ok(Verdict::KnewTooLittle);
     }
-    if learns_from_wheels(plan, fetched, lessons) {
-        return Ok(Verdict::KnewTooLittle);
-    }
-    let Some(gpu) = plan.target().and_then(Target::gpu_with_devices) else {
+    let Some(target) = plan.target().filter(|target| target.gpu().is_some()) else {
         return Ok(Verdict::Sound);
     };
-    let kernels = &mut lessons.kernels;
-    match plan.source {
-        PackageSource::Solve { .. } => {
-            kernels.read_fetched(&plan.changes.link, &fetched.packages);
-            if !kernels.accepts(&plan.packages, gpu) {
-                return Ok(Verdict::LacksKernels);
-            }
-            for warning in kernels.library_warnings(&plan.changes.link, gpu) {
-                engine.warn(warning);
-            }
-        }
-        PackageSource::Lock { .. } | PackageSource::List { .. } => {
-            kernels.read_fetched(&plan.changes.link, &fetched.packages);
-            let require_gpu = matches!(&request.action, Action::Packages(packages) if packages.require_gpu || packages.requires_gpu_by_setting(engine));
-            judge_listed_builds(engine, plan, &kernels.notes, gpu, require_gpu)?;
-        }
+    if learns_from_wheels(engine, plan, target, fetched, feedback) {
+        return Ok(Verdict::KnewTooLittle);
+    }
+    if target.gpu_with_devices().is_none() {
+        return Ok(Verdict::Sound);
+    }
+    let is_solved = match plan.source {
+        PackageSource::Solve { .. } => true,
+        PackageSource::Lock { .. } | PackageSource::List { .. } => false,
         // A clone, a revision and a repair have to bring these very builds.
-        PackageSource::Clone(_) | PackageSource::Installed => {}
+        PackageSource::Clone(_) | PackageSource::Installed => return Ok(Verdict::Sound),
+    };
+    feedback
+        .kernels
+        .read_fetched(&plan.changes.link, &fetched.packages);
+    if is_solved && !feedback.kernels.accepts(&plan.packages, target) {
+        return Ok(Verdict::LacksKernels);
     }
-    for warning in old_driver_warnings(plan, &kernels.notes, &lessons.binaries, gpu) {
-        engine.warn(warning);
-    }
+    let require_gpu = !is_solved
+        && matches!(&request.action, Action::Packages(packages) if packages.requires_gpu(engine, target));
+    warn_or_refuse_late(engine, kernel_warnings(engine, plan, target, require_gpu)?)?;
     Ok(Verdict::Sound)
+}
+
+/// What the arriving packages' and wheels' kernels show, and the plan has not said already.
+fn kernel_warnings(
+    engine: &Engine,
+    plan: &Plan,
+    target: &Target,
+    require_gpu: bool,
+) -> Result<Vec<Warning>> {
+    let wheels: Vec<_> = plan
+        .wheels
+        .iter()
+        .flat_map(|wheels| &wheels.install)
+        .map(|wheel| wheel.package.clone())
+        .collect();
+    let contents = Contents {
+        records: &plan.packages,
+        specs: &plan.specs,
+        wheels: &wheels,
+        requirements: &plan
+            .wheels
+            .as_ref()
+            .map(|wheels| requirements_in(&wheels.state))
+            .unwrap_or_default(),
+    };
+    let mut arriving = contents.audited(engine, &engine.machine(plan.platform)?, target)?;
+    let mut stays = plan
+        .packages
+        .iter()
+        .map(|record| plan.changes.link.iter().all(|new| new.url != record.url));
+    arriving.retain(|_| !stays.next().unwrap_or(false));
+    let mut concerns = audit(&arriving, target);
+    concerns.retain(|concern| {
+        let new = concern.to_warning(target);
+        concern.flaw.is_about_kernels()
+            && plan
+                .warnings
+                .iter()
+                .all(|old| old.code != new.code || old.package != new.package)
+    });
+    warn_or_require_gpu(&concerns, target, require_gpu)
 }
 
 /// Whether a conda package holds something else than was guessed, in a way that bears on wheels.
@@ -97,28 +132,53 @@ fn has_misleading_guess(plan: &Plan, fetched: &Fetched) -> bool {
 }
 
 /// Reads the wheels' binaries. Returns true if they show something that the plan did not know.
-fn learns_from_wheels(plan: &Plan, fetched: &Fetched, lessons: &mut Lessons) -> bool {
-    let (Some(wheels), Some(gpu)) = (&plan.wheels, plan.target().and_then(Target::gpu)) else {
+fn learns_from_wheels(
+    engine: &Engine,
+    plan: &Plan,
+    target: &Target,
+    fetched: &Fetched,
+    feedback: &mut Feedback,
+) -> bool {
+    let Some(wheels) = &plan.wheels else {
         return false;
     };
-    let before = WheelFindings::of(&wheels.packages, plan.platform, gpu, &lessons.binaries);
+    let judge = Judge {
+        platform: plan.platform,
+        notes: engine.binaries(),
+    };
+    let findings = || {
+        let obstacles: Vec<_> = wheels
+            .packages
+            .iter()
+            .map(|wheel| judge.obstacle(wheel, target))
+            .collect();
+        (obstacles, judge.majors(&wheels.packages))
+    };
+    let (obstacles_before, majors_before) = findings();
     let linked = wheels
         .install
         .iter()
-        .filter(|wheel| wheel.linked_file().is_some());
-    for (wheel, cached) in linked.zip(&fetched.wheels) {
-        lessons.binaries.learn(&wheel.package, cached);
+        .filter_map(|wheel| Some((&wheel.package.name, wheel.linked_file()?)));
+    for ((name, file), cached) in linked.zip(&fetched.wheels) {
+        judge.notes.learn(
+            file.url.as_str(),
+            Some(&hex::encode(cached.sha256())),
+            || Note::read(name, cached.regular_files()),
+        );
     }
-    let mut after = WheelFindings::of(&wheels.packages, plan.platform, gpu, &lessons.binaries);
-    if after.obstacles.len() > before.obstacles.len() {
-        lessons.wasted_wheel_downloads += 1;
+    let (obstacles, mut majors) = findings();
+    let mut pairs = obstacles_before.iter().zip(&obstacles);
+    if pairs.any(|(before, now)| {
+        now.is_some() && matches!(before, None | Some(Flaw::Predates { .. })) && now != before
+    }) {
+        feedback.wasted_wheel_downloads += 1;
         return true;
     }
-    let has_new_major = after.majors != before.majors;
-    after
-        .majors
-        .extend(toolkit_of(&plan.packages).map(|toolkit| toolkit.major));
-    after.drawbacks != before.drawbacks || (has_new_major && after.majors.len() > 1)
+    let has_lost_obstacle =
+        obstacles.iter().flatten().count() < obstacles_before.iter().flatten().count();
+    let has_new_major = majors != majors_before;
+    majors.extend(toolkit_of(&plan.packages).map(|toolkit| toolkit.major));
+    has_lost_obstacle || (has_new_major && majors.len() > 1)
 }
 
 /// The whole record of each package that the plan links, from the package's own metadata.
@@ -131,53 +191,4 @@ fn describe(plan: &Plan, fetched: &Fetched) -> Result<Vec<RepoDataRecord>> {
         });
     }
     Ok(described)
-}
-
-/// A listed build cannot be exchanged for another, so one without kernels is warned of or refused.
-fn judge_listed_builds(
-    engine: &Engine,
-    plan: &Plan,
-    notes: &KernelNotes,
-    gpu: &Gpu,
-    require_gpu: bool,
-) -> Result<()> {
-    for record in plan.changes.link.iter().filter(|record| is_cuda(record)) {
-        if let Some(trouble) = notes.trouble(record, gpu) {
-            let warning = warn_or_refuse(
-                record,
-                &trouble,
-                "it is the build that was listed",
-                require_gpu,
-            )?;
-            let name = Some(name_of(record)).filter(|_| is_essential(plan, record));
-            warn_or_refuse_late(engine, warning.refusing(name))?;
-        }
-    }
-    Ok(())
-}
-
-/// Whether it is a framework, was asked for, or is the library of such a package, as libtorch is.
-fn is_essential(plan: &Plan, record: &RepoDataRecord) -> bool {
-    let is_main = |name: &str| {
-        FACTS
-            .packages
-            .frameworks
-            .iter()
-            .any(|framework| framework == name)
-            || plan.specs.iter().any(|spec| spec.name == name)
-    };
-    let is_built_with = |main: &RepoDataRecord| {
-        let mut needed = main
-            .package_record
-            .depends
-            .iter()
-            .map(|spec| name_of_spec(spec));
-        main.package_record.version == record.package_record.version
-            && needed.any(|name| name == name_of(record))
-    };
-    is_main(name_of(record))
-        || plan
-            .packages
-            .iter()
-            .any(|main| is_main(name_of(main)) && is_built_with(main))
 }

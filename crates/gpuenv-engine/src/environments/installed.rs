@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use gpuenv_channel::{public_url, redact};
-use gpuenv_prefix::{Environment, dist_name, is_stand_in, state::Targets};
+use gpuenv_prefix::{Environment, state::Targets};
 use gpuenv_solve::{Spec, graph::name_of, markers::Marker};
+use gpuenv_store::{dist_name, is_damaged_record};
 use rattler_conda_types::{Matches, RepoDataRecord};
 
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-#[non_exhaustive]
 pub struct InstalledState {
     pub records: Vec<RepoDataRecord>,
     /// What has been asked for, as far as it still holds.
@@ -26,7 +26,7 @@ impl InstalledState {
         Self::with_records(environment, installed_records(environment)?)
     }
 
-    /// The same, with a stand-in for each damaged record.
+    /// The same, with a placeholder for each damaged record.
     pub(crate) fn read_despite_damage(environment: &Environment) -> Result<Self> {
         Self::with_records(environment, records_despite_damage(environment)?)
     }
@@ -81,7 +81,7 @@ fn as_it_holds(spec: Spec, records: &[RepoDataRecord]) -> Option<Spec> {
 /// An environment's records, without the credentials that another tool may have left in them.
 pub fn installed_records(environment: &Environment) -> Result<Vec<RepoDataRecord>> {
     let records = records_despite_damage(environment)?;
-    match records.iter().find(|record| is_stand_in(record)) {
+    match records.iter().find(|record| is_damaged_record(record)) {
         Some(damaged) => {
             let message = describe_damage(environment, damaged);
             Err(Error::new(ErrorCode::BadFile, message).hint(mending_hint(environment)))
@@ -90,10 +90,10 @@ pub fn installed_records(environment: &Environment) -> Result<Vec<RepoDataRecord
     }
 }
 
-pub(crate) fn describe_damage(environment: &Environment, stand_in: &RepoDataRecord) -> String {
+pub(crate) fn describe_damage(environment: &Environment, placeholder: &RepoDataRecord) -> String {
     format!(
         "the record {} is damaged",
-        record_path(environment, stand_in).display()
+        record_path(environment, placeholder).display()
     )
 }
 
@@ -108,7 +108,7 @@ pub(crate) fn mending_hint(environment: &Environment) -> String {
     format!("`gpuenv doctor -p {prefix} --fix` installs its package again")
 }
 
-/// As [`installed_records`], with a stand-in for each damaged record.
+/// As [`installed_records`], with a placeholder for each damaged record.
 pub(crate) fn records_despite_damage(environment: &Environment) -> Result<Vec<RepoDataRecord>> {
     let mut records = environment.records_despite_damage()?;
     for record in &mut records {

@@ -3,8 +3,12 @@
 //! The list is a convenience, so failing to read or write it is no error.
 
 use std::{
-    fs::{self, OpenOptions},
-    io::{self, Write},
+    fs::{
+        OpenOptions, {self},
+    },
+    io::{
+        Write, {self},
+    },
     path::{Path, PathBuf},
 };
 

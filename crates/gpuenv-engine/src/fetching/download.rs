@@ -2,18 +2,20 @@
 
 use std::{
     cmp::Reverse,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     path::Path,
     thread,
 };
 
 use gpuenv_channel::{Client, Location, in_parallel};
-use gpuenv_prefix::{
-    CachedPackage, CachedWheel, Download, EarlyLinker, PackageCache, PrefixError, WheelDownload,
-    WheelFile,
-};
+use gpuenv_prefix::EarlyLinker;
 use gpuenv_pypi::WheelNetwork;
 use gpuenv_solve::graph::name_of;
+use gpuenv_store::{
+    CachedPackage, CachedWheel, DiskError, Download, PackageCache, WheelDownload, WheelFile,
+};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 
@@ -74,7 +76,7 @@ fn download_all(
     cache: &PackageCache,
     queue: &[&RepoDataRecord],
     early_linker: Option<&EarlyLinker>,
-) -> Result<Vec<CachedPackage>, PrefixError> {
+) -> Result<Vec<CachedPackage>, DiskError> {
     let limiter = DownloadLimiter::new(thread::available_parallelism().map_or(1, usize::from));
     let numbered: Vec<_> = queue.iter().copied().enumerate().collect();
     in_parallel(
@@ -159,7 +161,7 @@ pub(crate) fn get_or_download_wheels(
                 file_name: &file.file_name,
                 bytes: wheel.archive_size(),
             });
-            Ok::<_, PrefixError>(wheel)
+            Ok::<_, DiskError>(wheel)
         })
     };
     let downloaded = engine.during(Activity::Downloading { bytes }, || {

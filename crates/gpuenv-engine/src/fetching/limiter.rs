@@ -31,7 +31,7 @@ struct State {
 }
 
 impl DownloadLimiter {
-    pub fn new(cores: usize) -> Self {
+    pub(super) fn new(cores: usize) -> Self {
         let state = State {
             limit: *limits(cores).start(),
             finished: 0,
@@ -45,12 +45,12 @@ impl DownloadLimiter {
         }
     }
 
-    pub fn threads(&self) -> usize {
+    pub(super) fn threads(&self) -> usize {
         *limits(self.cores).end()
     }
 
     /// Runs the job at `position` in the queue once there is room. Every earlier one must run too.
-    pub fn run<T>(&self, position: usize, job: impl FnOnce() -> T) -> T {
+    pub(super) fn run<T>(&self, position: usize, job: impl FnOnce() -> T) -> T {
         self.wait_for_room(position);
         let outcome = job();
         self.lock().finished += 1;

@@ -1,7 +1,7 @@
 //! Fetches a file from one mirror after another, until it is whole and has the right hash.
 
 use gpuenv_channel::{Blame, ChannelError, Client, Location};
-use gpuenv_prefix::PrefixError;
+use gpuenv_store::DiskError;
 use url::Url;
 
 /// A file to download.
@@ -13,11 +13,11 @@ pub(super) struct Wanted<'a> {
 impl Wanted<'_> {
     /// If the file is missing or different wherever it is served, its index may be out of date, and
     /// the client is told so.
-    pub fn fetch_with<T>(
+    pub(super) fn fetch_with<T>(
         &self,
         client: &Client,
-        fetch: impl Fn(&Location<'_>) -> Result<T, PrefixError>,
-    ) -> Result<T, PrefixError> {
+        fetch: impl Fn(&Location<'_>) -> Result<T, DiskError>,
+    ) -> Result<T, DiskError> {
         let mut contradicts_index = false;
         let outcome = client.try_locations(
             self.url,
@@ -25,7 +25,7 @@ impl Wanted<'_> {
             |location| {
                 fetch(location).map_err(|error| {
                     contradicts_index |= self.blame(&error) == Blame::Absence
-                        || matches!(error, PrefixError::WrongHash { .. });
+                        || matches!(error, DiskError::WrongHash { .. });
                     naming_mirror(error, location)
                 })
             },
@@ -36,24 +36,24 @@ impl Wanted<'_> {
         outcome
     }
 
-    fn blame(&self, error: &PrefixError) -> Blame {
+    fn blame(&self, error: &DiskError) -> Blame {
         match error {
-            PrefixError::Download(cause) => cause
+            DiskError::Download(cause) => cause
                 .get_ref()
                 .and_then(|cause| cause.downcast_ref::<ChannelError>())
                 .map_or(Blame::NotTheServer, ChannelError::blame),
-            PrefixError::WrongHash { .. } => Blame::Server,
+            DiskError::WrongHash { .. } => Blame::Server,
             // With a hash that has matched, every mirror has the same bad package.
-            PrefixError::BadPackage { .. } if !self.has_hash => Blame::Server,
+            DiskError::BadPackage { .. } if !self.has_hash => Blame::Server,
             _ => Blame::NotTheServer,
         }
     }
 }
 
 /// The cache knows a package only by its file's name.
-fn naming_mirror(mut error: PrefixError, location: &Location<'_>) -> PrefixError {
+fn naming_mirror(mut error: DiskError, location: &Location<'_>) -> DiskError {
     if location.is_mirror()
-        && let PrefixError::WrongHash { package, .. } | PrefixError::BadPackage { package, .. } =
+        && let DiskError::WrongHash { package, .. } | DiskError::BadPackage { package, .. } =
             &mut error
     {
         *package = location.url().to_string();

@@ -1,18 +1,19 @@
 //! Passes over builds that have no kernels for the target's devices.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use gpuenv_gpu::Gpu;
-use gpuenv_prefix::{CachedPackage, Environment};
-use gpuenv_solve::{KernelCheckedBuild, Problem, Rejection, Solution, graph::name_of};
+use gpuenv_gpu::notes::{BinaryNotes, Note};
+use gpuenv_model::{BuildFacts, Flaw, Target, Variant, Warning, WarningCode, fit};
+use gpuenv_prefix::Environment;
+use gpuenv_solve::{KernelCheckedBuild, Listed, Problem, Rejection, Solution, graph::name_of};
+use gpuenv_store::CachedPackage;
 use rattler_conda_types::RepoDataRecord;
 
-use super::notes::KernelNotes;
 use crate::{
-    cache::CacheFolders,
+    audit::note_on,
+    engine::Engine,
     error::{Error, ErrorCode, Result},
     records::is_cuda,
-    warning::{Warning, WarningCode},
 };
 
 /// After this many downloads in vain, the CPU fallback rules apply.
@@ -29,7 +30,7 @@ pub(super) fn label(record: &RepoDataRecord) -> String {
 }
 
 /// Warns of a build that has to be installed though it cannot run, or refuses it.
-pub(crate) fn warn_or_refuse(
+fn warn_or_refuse(
     record: &RepoDataRecord,
     trouble: &str,
     excuse: &str,
@@ -45,7 +46,8 @@ pub(crate) fn warn_or_refuse(
     Ok(Warning::new(
         WarningCode::NoKernelImage,
         format!("{message}, and {excuse}"),
-    ))
+    )
+    .about(name_of(record)))
 }
 
 /// A build of a solution that is known not to run.
@@ -58,7 +60,7 @@ struct Trouble<'a> {
 /// What one command has found out about kernels. It lasts from one plan to the next.
 #[derive(Clone)]
 pub(crate) struct KernelCheck {
-    pub notes: KernelNotes,
+    notes: Arc<BinaryNotes>,
     /// The builds of the latest solution that are of no use without kernels.
     checked: Vec<KernelCheckedBuild>,
     rejections: Vec<Rejection>,
@@ -71,9 +73,9 @@ pub(crate) struct KernelCheck {
 }
 
 impl KernelCheck {
-    pub fn new(cache: &CacheFolders) -> Self {
+    pub(crate) fn new(engine: &Engine) -> Self {
         Self {
-            notes: KernelNotes::new(cache),
+            notes: Arc::clone(engine.binaries()),
             checked: Vec::new(),
             rejections: Vec::new(),
             given_up: BTreeSet::new(),
@@ -84,23 +86,31 @@ impl KernelCheck {
     }
 
     /// For a request that has changed, so that a build which had to be taken may not have to be.
-    pub fn judge_afresh(&mut self) {
+    pub(crate) fn judge_afresh(&mut self) {
         self.tolerated.clear();
         self.warnings
             .retain(|warning| warning.unable_to_run.is_none());
     }
 
     /// An installed build is not downloaded again, so for a stated target it is read where it is.
-    pub fn read_installed(&mut self, problem: &Problem, environment: &Environment) {
+    pub(crate) fn read_installed(&mut self, problem: &Problem, environment: &Environment) {
         if problem.states_target && problem.target.gpu_with_devices().is_some() {
             for record in problem.installed.iter().filter(|record| is_cuda(record)) {
-                self.notes.learn_from_environment(record, environment);
+                if note_on(&self.notes, record).is_none() {
+                    let files = environment.files(record).unwrap_or_default();
+                    let paths = files
+                        .into_iter()
+                        .map(|file| environment.prefix.join(file.path));
+                    self.notes.learn(record.url.as_str(), None, || {
+                        Note::read(name_of(record), paths)
+                    });
+                }
             }
         }
     }
 
     /// Solves, leaving out each build that is known not to run. `problem` gains those rejections.
-    pub fn solve(
+    pub(crate) fn solve(
         &mut self,
         problem: &mut Problem,
         solve: &dyn Fn(&Problem) -> Result<Solution>,
@@ -108,12 +118,12 @@ impl KernelCheck {
         problem.rejections.clone_from(&self.rejections);
         problem.given_up.clone_from(&self.given_up);
         let mut solution = solve(problem)?;
-        let Some(gpu) = problem.target.gpu_with_devices().cloned() else {
+        if problem.target.gpu_with_devices().is_none() {
             return Ok(solution);
-        };
+        }
         loop {
-            self.checked.clone_from(&solution.gpu_workers);
-            let Some(trouble) = self.first_trouble(&solution.records, &gpu) else {
+            self.checked.clone_from(&solution.kernel_checked);
+            let Some(trouble) = self.first_trouble(&solution.records, &problem.target) else {
                 return Ok(solution);
             };
             let name = &trouble.build.name;
@@ -122,7 +132,7 @@ impl KernelCheck {
                 format!(
                     "this command leaves it alone; `gpuenv update {name}` looks for another build"
                 )
-            } else if let Some(other) = self.solve_without(&trouble, problem, solve) {
+            } else if let Some(other) = self.solve_without(&trouble, problem, solve)? {
                 solution = other;
                 continue;
             } else if self.gives_up() {
@@ -148,7 +158,7 @@ impl KernelCheck {
         trouble: &Trouble<'_>,
         problem: &mut Problem,
         solve: &dyn Fn(&Problem) -> Result<Solution>,
-    ) -> Option<Solution> {
+    ) -> Result<Option<Solution>> {
         let mut narrower = problem.clone();
         narrower.rejections.push(Rejection {
             builds: trouble.build.clone(),
@@ -157,7 +167,11 @@ impl KernelCheck {
         if self.gives_up() {
             narrower.given_up.insert(trouble.build.name.clone());
         }
-        let solution = solve(&narrower).ok()?;
+        let solution = match solve(&narrower) {
+            Ok(solution) => solution,
+            Err(error) if error.is_inconclusive => return Err(error),
+            Err(_) => return Ok(None),
+        };
 
         let message = format!(
             "{} {}, so it is passed over",
@@ -169,40 +183,61 @@ impl KernelCheck {
         self.rejections.clone_from(&narrower.rejections);
         self.given_up.clone_from(&narrower.given_up);
         *problem = narrower;
-        Some(solution)
+        Ok(Some(solution))
     }
 
     /// Reads the kernels of the CUDA builds that have been fetched, one for each record.
-    pub fn read_fetched(&mut self, records: &[RepoDataRecord], packages: &[CachedPackage]) {
+    pub(crate) fn read_fetched(&mut self, records: &[RepoDataRecord], packages: &[CachedPackage]) {
         for (record, package) in records.iter().zip(packages) {
             if self.is_checked(record) || is_cuda(record) {
-                self.notes.learn_from_cache(record, package);
+                let sha256 = hex::encode(package.sha256());
+                self.notes.learn(record.url.as_str(), Some(&sha256), || {
+                    Note::read(name_of(record), package.regular_files())
+                });
             }
         }
     }
 
     /// Whether the latest solution can stand. If not, its download counts as wasted.
-    pub fn accepts(&mut self, solution: &[RepoDataRecord], gpu: &Gpu) -> bool {
-        let has_trouble = self.first_trouble(solution, gpu).is_some();
+    pub(crate) fn accepts(&mut self, solution: &[RepoDataRecord], target: &Target) -> bool {
+        let has_trouble = self.first_trouble(solution, target).is_some();
         if has_trouble {
             self.wasted_downloads += 1;
         }
         !has_trouble
     }
 
-    /// A library without kernels is installed all the same, since its users may never call it.
-    pub fn library_warnings(&self, records: &[RepoDataRecord], gpu: &Gpu) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        for record in records.iter().filter(|record| !self.is_checked(record)) {
-            if let Some(trouble) = self.notes.trouble(record, gpu) {
-                let message = format!(
-                    "{} {trouble}; what uses that library will fail, and the rest may work",
-                    label(record)
-                );
-                warnings.push(Warning::new(WarningCode::NoKernelImage, message));
-            }
-        }
-        warnings
+    /// What is known against these builds, and so against their siblings.
+    pub(crate) fn rejections_among(&self, builds: &[Listed], target: &Target) -> Vec<Rejection> {
+        let rejection = |build: &Listed| {
+            Some(Rejection {
+                reason: self.missing_kernels(&build.record, target)?.to_string(),
+                builds: KernelCheckedBuild {
+                    name: name_of(&build.record).to_owned(),
+                    version: build.record.package_record.version.to_string(),
+                    toolkit: build.toolkit,
+                },
+            })
+        };
+        builds
+            .iter()
+            .filter(|build| build.variant == Variant::CUDA)
+            .filter_map(rejection)
+            .collect()
+    }
+
+    /// The solver has judged all else about the build.
+    fn missing_kernels(&self, record: &RepoDataRecord, target: &Target) -> Option<Flaw> {
+        let kernels = Some(note_on(&self.notes, record)?.kernels.clone());
+        fit(
+            name_of(record),
+            &BuildFacts {
+                kernels,
+                ..BuildFacts::default()
+            },
+            target,
+        )
+        .failure()
     }
 
     fn gives_up(&self) -> bool {
@@ -215,7 +250,11 @@ impl KernelCheck {
             .any(|build| build.name == name_of(record))
     }
 
-    fn first_trouble<'a>(&self, records: &'a [RepoDataRecord], gpu: &Gpu) -> Option<Trouble<'a>> {
+    fn first_trouble<'a>(
+        &self,
+        records: &'a [RepoDataRecord],
+        target: &Target,
+    ) -> Option<Trouble<'a>> {
         self.checked
             .iter()
             .filter(|build| !self.tolerated.contains(&build.name))
@@ -223,7 +262,7 @@ impl KernelCheck {
                 let record = records
                     .iter()
                     .find(|record| name_of(record) == build.name)?;
-                let reason = self.notes.trouble(record, gpu)?;
+                let reason = self.missing_kernels(record, target)?.to_string();
                 Some(Trouble {
                     build: build.clone(),
                     record,
@@ -235,7 +274,7 @@ impl KernelCheck {
 
 /// A command that has nothing to do with the GPU does not exchange an installed build.
 fn is_left_alone(record: &RepoDataRecord, solution: &Solution, problem: &Problem) -> bool {
-    let checked = solution.gpu_workers.iter().map(|build| &build.name);
+    let checked = solution.kernel_checked.iter().map(|build| &build.name);
     let chosen = solution.choices.iter().map(|choice| &choice.name);
     let names_a_gpu_package = checked
         .chain(chosen)

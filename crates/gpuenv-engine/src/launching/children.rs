@@ -26,7 +26,7 @@ pub(super) struct Reply<T> {
 }
 
 impl Children<'_> {
-    pub fn ask_driver(&self, job: &Job) -> Reply<Answer> {
+    pub(super) fn ask_driver(&self, job: &Job) -> Reply<Answer> {
         let mut words: Vec<OsString> = vec![self.program.into(), CHILD_ARGUMENT.into()];
         words.extend(job.to_arguments());
         // By default the driver may put off loading code, and so its verdict, until a launch.
@@ -34,7 +34,7 @@ impl Children<'_> {
     }
 
     /// Runs a program that answers in lines of JSON. Messages call it `subject`.
-    pub fn run<T: DeserializeOwned>(
+    pub(super) fn run<T: DeserializeOwned>(
         &self,
         subject: &str,
         words: &[OsString],

@@ -4,10 +4,10 @@
 //! places than the loader does, and can be overridden.
 
 use gpuenv_gpu::{
-    CudaVersion,
     launch::{Answer, Job},
     probe::Device,
 };
+use gpuenv_model::CudaVersion;
 
 use super::children::{Children, failure_in};
 

@@ -79,7 +79,7 @@ pub(super) struct Frameworks {
 }
 
 impl Frameworks {
-    pub fn among(installed: &BTreeSet<String>) -> io::Result<Self> {
+    pub(super) fn among(installed: &BTreeSet<String>) -> io::Result<Self> {
         let mut names = Vec::new();
         for framework in FRAMEWORKS {
             let mut packages = framework.packages.iter();
@@ -92,7 +92,7 @@ impl Frameworks {
         Ok(Self { names, folder })
     }
 
-    pub fn check(&self, children: &Children<'_>, device: u16) -> Vec<Check> {
+    pub(super) fn check(&self, children: &Children<'_>, device: u16) -> Vec<Check> {
         let mut checks = Vec::new();
         for name in &self.names {
             let conclusion = self.try_one(children, name, device);
@@ -138,7 +138,7 @@ impl Frameworks {
 
 #[cfg(test)]
 mod tests {
-    use gpuenv_gpu::facts::FACTS;
+    use gpuenv_model::facts::FACTS;
 
     use super::*;
 

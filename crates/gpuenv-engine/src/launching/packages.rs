@@ -2,12 +2,8 @@
 
 use std::path::Path;
 
-use gpuenv_gpu::{
-    Capability, CudaVersion,
-    facts::FACTS,
-    kernels::Verdict,
-    launch::{Answer, DriverError, Fatbin, Job, PackageCode},
-};
+use gpuenv_gpu::launch::{Answer, DriverError, Fatbin, Job, PackageCode};
+use gpuenv_model::{Capability, CudaVersion, facts::FACTS, kernels::Verdict};
 
 use super::{
     children::{Children, failure_in},

@@ -1,10 +1,9 @@
 //! What launching has shown.
 
-use gpuenv_gpu::{Capability, CudaVersion, kernels::Verdict};
+use gpuenv_model::{Capability, CudaVersion, kernels::Verdict};
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct LaunchReport {
     /// The driver library that the environment's programs get.
     pub library: Option<String>,
@@ -30,7 +29,6 @@ impl LaunchReport {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct DeviceReport {
     /// The driver's number for it, as in `cuda:0`.
     pub ordinal: u16,
@@ -41,7 +39,6 @@ pub struct DeviceReport {
 }
 
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Check {
     pub kind: CheckKind,
     /// That of the package or the framework.
@@ -56,7 +53,6 @@ pub struct Check {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum CheckKind {
     Kernel,
     Package,
@@ -75,7 +71,6 @@ pub enum CheckStatus {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
 pub enum CheckCode {
     Ok,
     /// The device's result differs from the CPU's.
@@ -101,7 +96,6 @@ pub enum CheckCode {
 
 /// A fatbin that was handed to the driver.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct LoadedFatbin {
     /// Relative to the prefix.
     pub file: String,
@@ -120,15 +114,15 @@ pub(super) struct Conclusion {
 }
 
 impl Conclusion {
-    pub fn passed(message: impl Into<String>) -> Self {
+    pub(super) fn passed(message: impl Into<String>) -> Self {
         Self::new(CheckStatus::Passed, CheckCode::Ok, message)
     }
 
-    pub fn warning(code: CheckCode, message: impl Into<String>) -> Self {
+    pub(super) fn warning(code: CheckCode, message: impl Into<String>) -> Self {
         Self::new(CheckStatus::Warning, code, message)
     }
 
-    pub fn failed(code: CheckCode, message: impl Into<String>) -> Self {
+    pub(super) fn failed(code: CheckCode, message: impl Into<String>) -> Self {
         Self::new(CheckStatus::Failed, code, message)
     }
 
@@ -140,7 +134,7 @@ impl Conclusion {
         }
     }
 
-    pub fn of(self, kind: CheckKind, name: &str) -> Check {
+    pub(super) fn of(self, kind: CheckKind, name: &str) -> Check {
         Check {
             kind,
             name: name.to_owned(),

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use gpuenv_gpu::{CudaVersion, launch::PackageCode, probe::Device};
+use gpuenv_gpu::{launch::PackageCode, probe::Device};
+use gpuenv_model::CudaVersion;
 use gpuenv_prefix::{Environment, ReadGuard};
 use gpuenv_solve::graph::name_of;
 use rayon::prelude::*;
@@ -12,7 +13,9 @@ use super::{
     devices,
     frameworks::Frameworks,
     kernel,
-    packages::{self, Bench},
+    packages::{
+        Bench, {self},
+    },
     report::{CheckStatus, DeviceReport, LaunchReport},
 };
 use crate::{

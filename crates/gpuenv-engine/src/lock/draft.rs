@@ -1,10 +1,10 @@
 //! The entries of a lock that is being made, with what there is to tell about each.
 
-use gpuenv_gpu::{CudaVersion, Target};
 use gpuenv_manifest::lock::Locked;
+use gpuenv_model::{CudaVersion, Target, Warning};
 use gpuenv_solve::{Choice, graph::name_of};
 
-use crate::{engine::Engine, frontend::Event, outcome::LockedTarget, warning::Warning};
+use crate::{engine::Engine, frontend::Event, outcome::LockedTarget};
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -16,7 +16,7 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         entry: Locked,
         target: &Target,
@@ -39,7 +39,7 @@ impl Draft {
     }
 
     /// Tells the frontend of the entries that are new since the last call.
-    pub fn announce(&mut self, engine: &Engine) {
+    pub(super) fn announce(&mut self, engine: &Engine) {
         let first = self.summaries.len() - self.unannounced.len();
         for (summary, warnings) in self.summaries[first..]
             .iter()

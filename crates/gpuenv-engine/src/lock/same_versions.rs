@@ -6,13 +6,16 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::{lock::Locked, requirements::Requirement};
+use gpuenv_model::{Variant, facts::FACTS, lost_gpu};
 use gpuenv_pypi::Package;
-use gpuenv_solve::{Spec, Variant, graph::name_of, markers::Marker};
+use gpuenv_solve::{Spec, graph::name_of, markers::Marker};
 
 use super::{draft::Draft, scope::Scope};
-use crate::error::{Error, ErrorCode, Result};
+use crate::{
+    error::{Error, ErrorCode, Result},
+    outcome::LockedTarget,
+};
 
 /// Drafts a lock again and again, under ever lower ceilings, until its entries agree.
 pub(super) fn with_same_versions(
@@ -52,19 +55,17 @@ pub(super) fn with_same_versions(
 fn first_lost_cuda_build(before: &Draft, after: &Draft) -> Option<String> {
     let mut pairs = before.summaries.iter().zip(&after.summaries);
     pairs.find_map(|(old, new)| {
-        let was_cuda = |name: &str| {
-            old.choices
+        fn variants(summary: &LockedTarget) -> impl Iterator<Item = (&str, Variant)> {
+            summary
+                .choices
                 .iter()
-                .any(|choice| choice.name == name && choice.variant == Variant::CUDA)
-        };
+                .map(|choice| (choice.name.as_str(), choice.variant))
+        }
         new.target.gpu()?;
-        let lost = new
-            .choices
-            .iter()
-            .find(|choice| choice.variant == Variant::Cpu && was_cuda(&choice.name))?;
+        let lost = *lost_gpu(variants(old), variants(new)).first()?;
         Some(format!(
-            "`{}` would lose the CUDA build of {}",
-            new.target, lost.name
+            "`{}` would lose the CUDA build of {lost}",
+            new.target
         ))
     })
 }
@@ -80,7 +81,7 @@ pub(super) struct Disagreement {
 
 impl Disagreement {
     /// The most important one: frameworks come first, and Python, which follows them, last.
-    pub fn first(scope: &Scope, entries: &[Locked]) -> Result<Option<Self>> {
+    pub(super) fn first(scope: &Scope, entries: &[Locked]) -> Result<Option<Self>> {
         let facts = &FACTS.packages;
         let mut packages = Vec::new();
         let mut wheels = Vec::new();
@@ -184,14 +185,14 @@ impl Ceilings {
         earlier.as_ref() != Some(&disagreement.oldest)
     }
 
-    pub fn pins(&self) -> Result<Vec<Spec>> {
+    pub(super) fn pins(&self) -> Result<Vec<Spec>> {
         let ceilings = self.packages.iter();
         ceilings
             .map(|(name, version)| Ok(format!("{name}<={version}").parse()?))
             .collect()
     }
 
-    pub fn constraints(&self, scope: &Scope) -> Result<Vec<Requirement>> {
+    pub(super) fn constraints(&self, scope: &Scope) -> Result<Vec<Requirement>> {
         let parse = |(name, version)| {
             Requirement::parse(&format!("{name}<={version}"), &scope.folder)
                 .map_err(|cause| Error::new(ErrorCode::BadSpec, cause))

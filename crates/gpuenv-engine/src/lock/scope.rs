@@ -6,7 +6,6 @@ use std::{
 };
 
 use gpuenv_channel::redact;
-use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_manifest::{
     Address, EnvironmentFile, Input, absolute_path,
     lock::{Header, Lock},
@@ -14,6 +13,7 @@ use gpuenv_manifest::{
     requirements::{OWN_LINE_START, Requirements},
     secrets::with_references,
 };
+use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::{
     Environment, ReadGuard,
     activation::{NVCC_VARIABLE, asks_for_nvcc},
@@ -92,7 +92,7 @@ pub(super) fn entry_name(target: &Target) -> String {
 }
 
 impl Scope {
-    pub fn of(engine: &Engine, request: &LockRequest) -> Result<Self> {
+    pub(super) fn of(engine: &Engine, request: &LockRequest) -> Result<Self> {
         engine.refuse_unsupported_settings()?;
         let previous = read_previous(&request.path)?;
         let old_header = previous

@@ -1,13 +1,14 @@
 //! The wheels of one entry of a lock.
 
 use gpuenv_channel::redact;
-use gpuenv_gpu::Target;
 use gpuenv_manifest::{lock::LockedWheel, requirements::Requirements};
-use gpuenv_prefix::{Environment, WheelFile};
+use gpuenv_model::Target;
+use gpuenv_prefix::Environment;
 use gpuenv_pypi::{
-    BinaryNotes, ChoiceRequest, CondaDistribution, FixedPackages, InstalledWheels, Package,
-    Precedent, PypiError, Selection, Source, find_files,
+    ChoiceRequest, CondaDistribution, FixedPackages, InstalledWheels, Package, Preferences,
+    PypiError, Selection, Source, find_files,
 };
+use gpuenv_store::WheelFile;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use tempfile::TempDir;
 
@@ -32,7 +33,7 @@ pub(super) type AddToolchain<'a> =
 
 impl WheelLocker<'_> {
     /// `None` if nothing is asked of pip. `preferred` are kept where they still fit.
-    pub fn choose(
+    pub(super) fn choose(
         &self,
         requirements: &Requirements,
         records: &[RepoDataRecord],
@@ -42,21 +43,20 @@ impl WheelLocker<'_> {
         if requirements.requirements.is_empty() && requirements.remote_includes.is_empty() {
             return Ok(None);
         }
-        let notes = BinaryNotes::new(self.toolbox.engine.cache().all());
+
         // A lock downloads no conda package, so what each holds is told from its record.
         let conda: Vec<_> = records
             .iter()
             .filter_map(CondaDistribution::guess)
             .collect();
-        let precedent = Precedent::of_lock(preferred);
+        let preferences = Preferences::of_lock(preferred);
         let request = ChoiceRequest {
             fixed_conda,
-            ..self.request(requirements, &precedent, &conda, records)
+            ..self.request(requirements, &preferences, &conda, records)
         };
         let chooser = Chooser {
             toolbox: self.toolbox,
             environment: None,
-            notes: &notes,
         };
         let selection = match chooser.choose(records, request)? {
             Ok(selection) if !selection.unresolved.is_empty() => selection,
@@ -75,14 +75,14 @@ impl WheelLocker<'_> {
             .iter()
             .filter_map(|package| package.to_locked(folder.path()))
             .collect();
-        let precedent = Precedent::of_lock(&resolved);
+        let preferences = Preferences::of_lock(&resolved);
         let chooser = Chooser {
             environment: Some((&environment, records)),
             ..chooser
         };
         let whole = chooser.choose(
             records,
-            self.request(&unisolated, &precedent, &conda, records),
+            self.request(&unisolated, &preferences, &conda, records),
         )?;
         match whole {
             Ok(selection) if !selection.unresolved.is_empty() => Err(cannot_be_built(&selection)),
@@ -91,7 +91,7 @@ impl WheelLocker<'_> {
     }
 
     /// The very wheels that an environment has. Those installed by hand are looked up.
-    pub fn as_installed(
+    pub(super) fn as_installed(
         &self,
         environment: &Environment,
         records: &[RepoDataRecord],
@@ -105,16 +105,15 @@ impl WheelLocker<'_> {
                 ..Requirements::default()
             };
             requirements.options.no_deps = true;
-            let notes = BinaryNotes::new([].iter());
-            let precedent = Precedent::default();
+
+            let preferences = Preferences::default();
             let request = ChoiceRequest {
                 is_portable: false,
-                ..self.request(&requirements, &precedent, &[], records)
+                ..self.request(&requirements, &preferences, &[], records)
             };
             let chooser = Chooser {
                 toolbox: self.toolbox,
                 environment: Some((environment, records)),
-                notes: &notes,
             };
             packages.extend(chooser.run(records, request, find_files)??);
         }
@@ -124,13 +123,13 @@ impl WheelLocker<'_> {
     fn request<'r>(
         &'r self,
         requirements: &'r Requirements,
-        precedent: &'r Precedent,
+        preferences: &'r Preferences,
         conda: &'r [CondaDistribution],
         records: &[RepoDataRecord],
     ) -> ChoiceRequest<'r> {
         ChoiceRequest {
             requirements,
-            precedent,
+            preferences,
             platform: self.platform,
             is_portable: true,
             target: self.target,

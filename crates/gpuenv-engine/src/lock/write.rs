@@ -2,8 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use gpuenv_gpu::Target;
 use gpuenv_manifest::lock::{Lock, Locked, LockedWheel};
+use gpuenv_model::{Target, Warning};
 use gpuenv_prefix::activation::asks_for_nvcc;
 use gpuenv_pypi::{Package, Selection};
 use gpuenv_solve::{Choice, Spec, graph::name_of, targeting::Flag};
@@ -16,6 +16,7 @@ use super::{
     wheels::WheelLocker,
 };
 use crate::{
+    audit::refuse_unsuitable,
     engine::Engine,
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
@@ -27,8 +28,6 @@ use crate::{
     restrictions::Restrictions,
     solving::{Purpose, Resolution, SolveRequest, Solver},
     toolchain::Toolchain,
-    unsuitable::refuse_unsuitable,
-    warning::Warning,
     wheels::{CondaSide, Toolbox, solve_together},
 };
 
@@ -60,7 +59,7 @@ pub fn lock(engine: &Engine, request: &LockRequest) -> Result<Vec<LockedTarget>>
     let mut draft = if request.same_versions {
         match with_same_versions(&scope, |ceilings| draft_under(previous, ceilings)) {
             // A version that the earlier lock keeps may be too old for a new target.
-            Err(_) if !previous.is_empty() => {
+            Err(error) if !previous.is_empty() && !error.is_inconclusive => {
                 with_same_versions(&scope, |ceilings| draft_under(&[], ceilings))?
             }
             outcome => outcome?,
@@ -104,7 +103,7 @@ fn targets_on(platform: Subdir, scope: &Scope) -> Vec<Target> {
 fn spellings(name: &str) -> [String; 2] {
     [
         name.to_lowercase(),
-        gpuenv_prefix::wheels::normal_name(name),
+        gpuenv_store::distribution::normal_name(name),
     ]
 }
 
@@ -142,7 +141,7 @@ struct Locker<'a> {
 
 /// The entry that a target's answer should stay close to.
 #[derive(Default)]
-struct Precedent {
+struct Preferences {
     installed: InstalledState,
     wheels: Vec<LockedWheel>,
     /// It is this very target's, not a sibling's.
@@ -209,12 +208,12 @@ impl Locker<'_> {
         let platform = machine.platform;
         let name = entry_name(target);
         let context = format!("for `{target}` on {platform}");
-        let mut precedent = self.precedent(&name, platform);
+        let mut preferences = self.preferences(&name, platform);
         // An environment is locked as it is, but an earlier lock's packages must meet the cutoff.
         if self.request.environment.is_none()
             && let Some(cutoff) = self.engine.cutoff()?
         {
-            let records = &mut precedent.installed.records;
+            let records = &mut preferences.installed.records;
             records.retain(|record| cutoff.admits(record));
         }
         let require_gpu = self.request.require_gpu && target.gpu().is_some() && !platform.is_osx();
@@ -227,7 +226,7 @@ impl Locker<'_> {
             let solve_request = SolveRequest {
                 purpose: Purpose::Lock {
                     updated: self.updated.clone(),
-                    is_new_target: !precedent.is_own,
+                    is_new_target: !preferences.is_own,
                 },
                 machine,
                 inputs,
@@ -240,7 +239,7 @@ impl Locker<'_> {
                 extra_pins: [&pins, limits].concat(),
             };
             let solver = Solver::new(self.engine, solve_request, &self.request.channels)?;
-            let resolution = solver.solve(&KernelCheck::new(self.engine.cache()))?;
+            let resolution = solver.solve(&KernelCheck::new(self.engine))?;
             Restrictions::of(self.engine)?.check_packages(&resolution.solution.records)?;
             Ok(Answer {
                 resolution,
@@ -248,13 +247,13 @@ impl Locker<'_> {
             })
         };
         let solve =
-            |limits: &[Spec]| solve_from(inputs.clone(), precedent.installed.clone(), limits);
+            |limits: &[Spec]| solve_from(inputs.clone(), preferences.installed.clone(), limits);
         let add_toolchain = |records: &[RepoDataRecord], wheels: &[Package]| {
             if !asks_for_nvcc(&inputs.variables) || target.gpu().is_none() || platform.is_osx() {
                 return Ok(records.to_vec());
             }
             let toolchain = Toolchain::beside(records, wheels, platform);
-            toolchain.add(&precedent.installed.records, |addition| {
+            toolchain.add(&preferences.installed.records, |addition| {
                 let mut inputs = inputs.clone();
                 inputs.from_files.extend(addition.specs);
                 let installed = InstalledState {
@@ -274,7 +273,7 @@ impl Locker<'_> {
                 require_gpu,
                 add_toolchain: &add_toolchain,
             };
-            locker.choose(&requirements, answer.records(), fixed, &precedent.wheels)
+            locker.choose(&requirements, answer.records(), fixed, &preferences.wheels)
         };
         let (answer, selection) =
             solve_together(solve, choose).map_err(|error| name_the_target(error, &context))?;
@@ -300,16 +299,11 @@ impl Locker<'_> {
                 .filter_map(|cuda_use| cuda_use.toolkit)
                 .max()
         });
-        let of_conda = kernels
-            .warnings
-            .into_iter()
-            .chain(solution.warnings.into_iter().map(Warning::from));
-        let warnings = of_conda
-            .chain(selection.warnings.into_iter().map(Warning::from))
-            .map(|warning| Warning {
-                message: format!("{context}: {}", warning.message),
-                ..warning
-            });
+        let of_conda = kernels.warnings.into_iter().chain(solution.warnings);
+        let warnings = of_conda.chain(selection.warnings).map(|warning| Warning {
+            message: format!("{context}: {}", warning.message),
+            ..warning
+        });
         let warnings: Vec<_> = warnings.collect();
         refuse_unsuitable(self.engine, &warnings)?;
         self.draft.add(entry, target, toolkit, choices, warnings);
@@ -375,7 +369,7 @@ impl Locker<'_> {
     }
 
     /// The target's own entry in the earlier lock, else the first of its platform.
-    fn precedent(&self, name: &str, platform: Subdir) -> Precedent {
+    fn preferences(&self, name: &str, platform: Subdir) -> Preferences {
         let own = self
             .previous
             .iter()
@@ -387,7 +381,7 @@ impl Locker<'_> {
             .chain(self.previous)
             .find(|entry| entry.platform == platform);
         let Some(entry) = own.or(sibling) else {
-            return Precedent::default();
+            return Preferences::default();
         };
 
         let mut wheels = entry.wheels.clone();
@@ -409,7 +403,7 @@ impl Locker<'_> {
             records: entry.records.clone(),
             ..InstalledState::default()
         };
-        Precedent {
+        Preferences {
             installed,
             wheels,
             is_own: own.is_some(),

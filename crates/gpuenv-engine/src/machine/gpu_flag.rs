@@ -2,18 +2,11 @@
 
 use std::{fmt::Display, path::Path};
 
-use gpuenv_gpu::{
-    Target, TargetError,
-    facts::FACTS,
-    names_only_devices,
-    probe::{Probe, State},
-};
+use gpuenv_gpu::probe::{Probe, State};
+use gpuenv_model::{Target, TargetError, Warning, WarningCode, facts::FACTS, names_only_devices};
 use gpuenv_solve::targeting::Flag;
 
-use crate::{
-    error::{Error, ErrorCode, Result},
-    warning::{Warning, WarningCode},
-};
+use crate::error::{Error, ErrorCode, Result};
 
 const TARGET_FORMS: &str =
     "a target is `auto`, `none`, `a100`, `12.4`, `12.4,sm_86`, `13.0,v100,h100` or `@FILE`";

@@ -2,11 +2,9 @@
 
 use std::{cell::OnceCell, env, path::PathBuf};
 
-use gpuenv_gpu::{
-    Target, parse_driver,
-    probe::{Probe, State},
-};
+use gpuenv_gpu::probe::{Probe, State};
 use gpuenv_manifest::Settings;
+use gpuenv_model::{Target, Warning, WarningCode, parse_driver};
 use gpuenv_solve::{NAME_A_GPU, targeting::Flag};
 use rattler_conda_types::{GenericVirtualPackage, Subdir};
 
@@ -17,10 +15,7 @@ use super::{
     probe::DriverProbe,
     virtual_packages::{cuda_packages, system_packages},
 };
-use crate::{
-    error::{Error, ErrorCode, Result},
-    warning::{Warning, WarningCode},
-};
+use crate::error::{Error, ErrorCode, Result};
 
 pub struct Machine<'a> {
     pub platform: Subdir,

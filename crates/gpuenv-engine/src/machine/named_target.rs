@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use gpuenv_gpu::{Target, probe::Device};
+use gpuenv_gpu::probe::Device;
+use gpuenv_model::Target;
 
 /// A target with its devices' names, which are known only if they are this machine's.
 ///

@@ -2,10 +2,8 @@
 
 use std::env;
 
-use gpuenv_gpu::{
-    CudaVersion, parse_device, parse_driver,
-    probe::{Device, Probe, State},
-};
+use gpuenv_gpu::probe::{Device, Probe, State};
+use gpuenv_model::{CudaVersion, parse_device, parse_driver};
 
 use super::gpu_flag::bad_target;
 use crate::error::Result;
@@ -63,18 +61,18 @@ fn read_devices() -> Result<Option<Vec<Device>>> {
 }
 
 impl Overrides {
-    pub fn read() -> Result<Self> {
+    pub(super) fn read() -> Result<Self> {
         Ok(Self {
             driver: read_driver()?,
             devices: read_devices()?,
         })
     }
 
-    pub fn states_driver(&self) -> bool {
+    pub(super) fn states_driver(&self) -> bool {
         self.driver != DriverOverride::Unset
     }
 
-    pub fn leave_something_to_probe(&self) -> bool {
+    pub(super) fn leave_something_to_probe(&self) -> bool {
         match self.driver {
             DriverOverride::Unset => true,
             DriverOverride::NoDriver => false,
@@ -82,7 +80,7 @@ impl Overrides {
         }
     }
 
-    pub fn apply(&self, found: Probe) -> Probe {
+    pub(super) fn apply(&self, found: Probe) -> Probe {
         let source = Some(DRIVER_VARIABLE.to_owned());
         let mut probe = match self.driver {
             DriverOverride::Unset => found,

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use gpuenv_gpu::probe::{self, Probe, State};
+use gpuenv_gpu::probe::{
+    Probe, State, {self},
+};
 use gpuenv_manifest::{Settings, defaults::PROBE_TIMEOUT};
 
 use super::probe_memory::ProbeMemory;
@@ -23,7 +25,7 @@ pub(crate) struct DriverProbe {
 }
 
 impl DriverProbe {
-    pub fn new(program: Option<PathBuf>, settings: &Settings, cache: &CacheFolders) -> Self {
+    pub(crate) fn new(program: Option<PathBuf>, settings: &Settings, cache: &CacheFolders) -> Self {
         let timeout = settings
             .probe_timeout
             .map_or(PROBE_TIMEOUT, Duration::from_secs_f64);
@@ -36,7 +38,7 @@ impl DriverProbe {
         }
     }
 
-    pub fn start(&self) {
+    pub(crate) fn start(&self) {
         let probe = self.clone();
         // If there is no thread to be had, `wait` does the work.
         let _ = std::thread::Builder::new().spawn(move || {
@@ -45,7 +47,7 @@ impl DriverProbe {
     }
 
     /// The driver's answer, which an earlier command may have got.
-    pub fn wait(&self) -> &Probe {
+    pub(crate) fn wait(&self) -> &Probe {
         if let Some(fresh) = self.fresh.get() {
             return fresh;
         }
@@ -54,7 +56,7 @@ impl DriverProbe {
     }
 
     /// The driver's answer to this very command.
-    pub fn ask(&self) -> &Probe {
+    pub(crate) fn ask(&self) -> &Probe {
         self.fresh.get_or_init(|| {
             let Some(program) = &self.program else {
                 return Probe {

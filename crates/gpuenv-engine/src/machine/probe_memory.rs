@@ -10,7 +10,7 @@ use std::{
 };
 
 use gpuenv_gpu::probe::{Probe, State, circumstances, file_identity};
-use gpuenv_prefix::write_cache_file;
+use gpuenv_store::write_cache_file;
 use rattler_digest::{Sha256, compute_bytes_digest};
 use serde::{Deserialize, Serialize};
 
@@ -33,14 +33,14 @@ pub(super) struct ProbeMemory {
 }
 
 impl ProbeMemory {
-    pub fn for_now(cache: &Path) -> Option<Self> {
+    pub(super) fn for_now(cache: &Path) -> Option<Self> {
         Some(Self {
             folder: cache.join(FOLDER),
             name: hex::encode(compute_bytes_digest::<Sha256>(circumstances()?)),
         })
     }
 
-    pub fn recall(&self) -> Option<Probe> {
+    pub(super) fn recall(&self) -> Option<Probe> {
         let note: Note = serde_json::from_slice(&fs::read(self.path()).ok()?).ok()?;
         if library_identity(&note.probe)? != note.library_identity {
             return None;
@@ -50,7 +50,7 @@ impl ProbeMemory {
     }
 
     /// Keeps a `ready` answer. Any other makes the last one forgotten.
-    pub fn update(&self, probe: &Probe) {
+    pub(super) fn update(&self, probe: &Probe) {
         match library_identity(probe) {
             Some(library_identity) if probe.state == State::Ready => self.write(&Note {
                 library_identity,

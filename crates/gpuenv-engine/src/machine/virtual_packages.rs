@@ -2,7 +2,7 @@
 
 use std::env;
 
-use gpuenv_gpu::{CudaVersion, Gpu, Target};
+use gpuenv_model::{CudaVersion, Gpu, Target};
 use rattler_conda_types::{GenericVirtualPackage, PackageName, Subdir, package::BuildString};
 use rattler_virtual_packages::{Override, VirtualPackageOverrides, VirtualPackages};
 

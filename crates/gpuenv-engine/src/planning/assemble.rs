@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use gpuenv_channel::redact;
-use gpuenv_prefix::{Changes, Environment, history, state::Targets, wheels::python_info};
-use gpuenv_pypi::WheelPlan;
-use gpuenv_solve::{Choice, Kinds, Spec, graph::name_of};
+use gpuenv_model::{Warning, WarningCode};
+use gpuenv_prefix::{history, state::Targets, wheels::python_info};
+use gpuenv_pypi::{Judge, WheelPlan};
+use gpuenv_solve::{Choice, Kinds, Spec};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use url::Url;
 
+use super::shared_paths;
 use crate::{
+    engine::Engine,
     environments::InstalledState,
     error::Result,
     plan::{PackageSource, Plan},
     records::given_choices,
-    request::Action,
-    request::Request,
-    warning::{Warning, WarningCode},
+    request::{Action, Request},
     wheels::moves_site_packages,
 };
 
@@ -38,13 +39,13 @@ pub(super) struct Desired {
 }
 
 impl Desired {
-    pub fn wheel_warnings(&self) -> Vec<Warning> {
+    pub(super) fn wheel_warnings(&self) -> Vec<Warning> {
         let planned = self.wheels.iter().flat_map(|wheels| &wheels.warnings);
-        planned.cloned().map(Warning::from).collect()
+        planned.cloned().collect()
     }
 
     /// The environment as it is.
-    pub fn unchanged(installed: &InstalledState, platform: Subdir) -> Self {
+    pub(super) fn unchanged(installed: &InstalledState, platform: Subdir) -> Self {
         Self {
             platform,
             source: PackageSource::Installed,
@@ -64,9 +65,10 @@ impl Desired {
 
 /// `installed` is `None` for a new environment.
 pub(super) fn assemble(
+    engine: &Engine,
     request: &Request,
     installed: Option<InstalledState>,
-    desired: Desired,
+    mut desired: Desired,
 ) -> Result<Plan> {
     let earlier_specs = installed
         .as_ref()
@@ -77,10 +79,15 @@ pub(super) fn assemble(
         unrequested: no_longer_requested(earlier_specs, &desired.specs),
     };
     let installed = installed.map(|installed| installed.records);
-    let mut changes = changes(
+    let judge = Judge {
+        platform: desired.platform,
+        notes: engine.binaries(),
+    };
+    let mut changes = shared_paths::changes(
         &request.environment,
         installed.as_deref().unwrap_or_default(),
-        &desired,
+        &mut desired,
+        judge,
     )?;
     if matches!(desired.source, PackageSource::List { .. }) {
         changes.link_in_order_of(&desired.packages);
@@ -163,24 +170,6 @@ fn no_longer_requested(earlier: &[Spec], specs: &[Spec]) -> Vec<String> {
         .filter(is_dropped)
         .map(|old| old.name.clone())
         .collect()
-}
-
-/// What to link and unlink. A package whose file a departing one overwrote is put in afresh.
-fn changes(
-    environment: &Environment,
-    installed: &[RepoDataRecord],
-    desired: &Desired,
-) -> Result<Changes> {
-    let is_reinstalled =
-        |record: &RepoDataRecord| desired.reinstall.iter().any(|name| name == name_of(record));
-    let changes = Changes::between(installed, &desired.packages, is_reinstalled);
-    let overlapping = changes.overlapping(environment, installed)?;
-    if overlapping.is_empty() {
-        return Ok(changes);
-    }
-    Ok(Changes::between(installed, &desired.packages, |record| {
-        is_reinstalled(record) || overlapping.contains(record)
-    }))
 }
 
 /// What the plan does to pip's packages that its user may not expect.

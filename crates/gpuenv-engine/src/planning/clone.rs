@@ -30,11 +30,7 @@ pub(super) fn desired(engine: &Engine, request: &Request, source: &Place) -> Res
     let platform = platform_of(&original.records, None)?;
     Ok(Desired {
         variables: cloned_variables(&source, &request.environment)?,
-        wheels: source
-            .state()?
-            .current_wheels()
-            .cloned()
-            .map(WheelPlan::of_clone),
+        wheels: source.state()?.current_wheels().map(WheelPlan::of_clone),
         source: PackageSource::Clone(source),
         ..Desired::unchanged(&original, platform)
     })

@@ -1,6 +1,6 @@
 //! Adds the toolchain of `--with-nvcc` to what an environment should hold.
 
-use gpuenv_gpu::{Target, facts::FACTS};
+use gpuenv_model::{Target, Warning, WarningCode, facts::FACTS};
 use gpuenv_prefix::{
     Environment,
     activation::{NVCC_VARIABLE, asks_for_nvcc},
@@ -10,7 +10,7 @@ use gpuenv_pypi::InstalledWheels;
 use gpuenv_solve::{Mode, graph::name_of};
 use rattler_conda_types::RepoDataRecord;
 
-use super::{assemble::Desired, lessons::Lessons, relaxed};
+use super::{assemble::Desired, feedback::Feedback, relaxed};
 use crate::{
     engine::Engine,
     environments::InstalledState,
@@ -20,30 +20,36 @@ use crate::{
     request::{Intent, PackageRequest, Request},
     solving::{Purpose, SolveRequest, Solver},
     toolchain::{Addition, Toolchain, without_toolchain},
-    warning::{Warning, WarningCode},
 };
 
-/// Solves the request. `installed` is `None` for a new environment.
+/// Whether the command says `--with-nvcc`, or the environment remembers it.
+pub(super) fn are_wanted(
+    request: &Request,
+    packages: &PackageRequest,
+    exists: bool,
+) -> Result<bool> {
+    let mut variables = if exists {
+        request.environment.variables()?
+    } else {
+        Default::default()
+    };
+    variables.extend(packages.inputs.variables.clone());
+    Ok(asks_for_nvcc(&variables) && !packages.no_deps)
+}
+
+/// Solves the request, and then the toolchain that goes with the answer. `installed` is `None` for a new environment.
 pub(super) fn desired(
     engine: &Engine,
     request: &Request,
     packages: &PackageRequest,
     installed: Option<&InstalledState>,
-    lessons: &mut Lessons,
+    feedback: &mut Feedback,
 ) -> Result<Desired> {
-    let mut variables = match installed {
-        Some(_) => request.environment.variables()?,
-        None => Default::default(),
-    };
-    variables.extend(packages.inputs.variables.clone());
-    if !asks_for_nvcc(&variables) || packages.no_deps {
-        return relaxed::desired(engine, request, packages, installed, lessons);
-    }
     let bare = installed.map(|installed| InstalledState {
         records: without_toolchain(&installed.records, &installed.specs),
         ..installed.clone()
     });
-    let mut desired = relaxed::desired(engine, request, packages, bare.as_ref(), lessons)?;
+    let mut desired = relaxed::desired(engine, request, packages, bare.as_ref(), feedback)?;
     let PackageSource::Solve { target, .. } = &desired.source else {
         return Ok(desired);
     };
@@ -102,7 +108,7 @@ pub(super) fn desired(
             extra_pins: addition.pins,
         };
         let solver = Solver::new(engine, solve_request, &request.channels)?;
-        Ok(solver.solve(&lessons.kernels)?.solution.records)
+        Ok(solver.solve(&feedback.kernels)?.solution.records)
     };
     desired.packages = toolchain.add(if updates_all { &[] } else { earlier }, solve)?;
     Ok(desired)

@@ -1,21 +1,17 @@
 //! Refuses to exchange an installed CUDA build for a CPU one unless the command says so.
 
-use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_manifest::requirements::Requirements;
-use gpuenv_pypi::{BinaryNotes, InstalledWheels, PlannedWheel, WheelPlan};
+use gpuenv_model::{Target, Variant, Warning, WarningCode, facts::FACTS, lost_gpu};
+use gpuenv_pypi::{InstalledWheels, Judge, PlannedWheel, WheelPlan};
 use gpuenv_solve::{
-    Kinds, Solution, Variant,
-    graph::name_of,
-    is_variant_stated, lost_cuda_builds,
+    Kinds, Solution,
     targeting::{Origin, Targeting},
 };
-use rattler_conda_types::Subdir;
 
 use crate::{
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
     request::PackageRequest,
-    warning::{Warning, WarningCode},
 };
 
 /// The last part of the address of an index that holds only CPU builds.
@@ -25,7 +21,7 @@ const CPU_INDEX: &str = "/cpu";
 pub(super) struct Change<'a> {
     pub request: &'a PackageRequest,
     pub targeting: &'a Targeting,
-    pub platform: Subdir,
+
     pub installed: &'a InstalledState,
     pub solution: &'a Solution,
     pub warnings: &'a [Warning],
@@ -33,25 +29,65 @@ pub(super) struct Change<'a> {
     /// What this command asks of pip.
     pub requirements: &'a Requirements,
     pub wheels: Option<&'a WheelPlan>,
-    pub notes: &'a BinaryNotes,
+    pub judge: Judge<'a>,
 }
 
 impl Change<'_> {
-    pub fn refuse_to_lose_gpu(&self) -> Result<()> {
+    pub(super) fn refuse_to_lose_gpu(&self) -> Result<()> {
         if self.may_lose_gpu() {
             return Ok(());
         }
-        let of_conda = lost_cuda_builds(
-            &self.installed.records,
-            self.solution,
-            &self.targeting.specs,
-        );
-        let mut lost: Vec<_> = of_conda.iter().map(|choice| choice.name.as_str()).collect();
-        if let Some(wheels) = self.wheels {
-            lost.extend(self.lost_to_wheels(wheels));
-            lost.extend(self.wheels_lost_to_conda(wheels));
+        let choices = self
+            .solution
+            .choices
+            .iter()
+            .map(|choice| (choice.name.as_str(), choice.variant));
+        let arriving: Vec<_> = self.wheels.iter().flat_map(|plan| &plan.install).collect();
+        let after: Vec<_> = choices
+            .chain(
+                arriving
+                    .iter()
+                    .map(|wheel| (wheel.package.name.as_str(), wheel.cuda_use.variant)),
+            )
+            .collect();
+        if after
+            .iter()
+            .all(|(_, variant)| [Variant::CUDA, Variant::Neutral].contains(variant))
+        {
+            return Ok(());
         }
-        match lost.split_first() {
+        let (kinds, wheels) = (
+            Kinds::of(&self.installed.records),
+            self.installed_wheels.after(None),
+        );
+        let of_wheels = wheels
+            .iter()
+            .map(|wheel| (wheel.name.as_str(), self.judge.classify(wheel).variant));
+        let mut lost = lost_gpu(
+            kinds
+                .variants()
+                .chain(of_wheels.filter(|(_, variant)| *variant != Variant::Neutral)),
+            after,
+        );
+        // A wheel that stays is still the one that is imported.
+        let is_taken_out = |name: &str| {
+            self.wheels
+                .iter()
+                .flat_map(|plan| &plan.remove)
+                .any(|wheel| wheel.name == name)
+        };
+        lost.retain(|name| {
+            let project = FACTS.packages.wheel_name(name);
+            !self.installed_wheels.has(project) || is_taken_out(project)
+        });
+        // The others have to follow a package whose variant is named.
+        let names_a_variant = lost
+            .iter()
+            .any(|name| self.solution.is_variant_stated(name, &self.targeting.specs))
+            || arriving.iter().any(|wheel| {
+                wheel.cuda_use.variant == Variant::Cpu && self.names_variant_of(wheel)
+            });
+        match lost.split_first().filter(|_| !names_a_variant) {
             Some((first, others)) => Err(self.refusal(first, others.len())),
             None => Ok(()),
         }
@@ -63,25 +99,6 @@ impl Change<'_> {
         let was_never_for_gpu = self.targeting.target == Target::None
             && self.installed.targets.solved_for == Some(Target::None);
         self.request.allow_cpu_fallback || states_target || was_never_for_gpu
-    }
-
-    /// The CUDA builds, whether wheels or conda's, in whose place a wheel for the CPU comes.
-    fn lost_to_wheels<'w>(&self, plan: &'w WheelPlan) -> Vec<&'w str> {
-        let mut arriving: Vec<_> = plan.install.iter().collect();
-        arriving.retain(|wheel| wheel.cuda_use.variant == Variant::Cpu);
-        // Its companions have to follow a wheel whose variant is named.
-        if arriving.is_empty() || arriving.iter().any(|wheel| self.names_variant_of(wheel)) {
-            return Vec::new();
-        }
-        let kinds = Kinds::of(&self.installed.records);
-        let replaces_cuda = |wheel: &&PlannedWheel| match &wheel.earlier_use {
-            Some(earlier) => earlier.variant == Variant::CUDA,
-            None => self.installed.records.iter().map(name_of).any(|name| {
-                wheel_name(name) == wheel.package.name && kinds.get(name).variant == Variant::CUDA
-            }),
-        };
-        let lost = arriving.into_iter().filter(replaces_cuda);
-        lost.map(|wheel| wheel.package.name.as_str()).collect()
     }
 
     /// Whether the command names the build by its local version, its address or its index.
@@ -105,27 +122,6 @@ impl Change<'_> {
         names_build || places.any(|place| place.trim_end_matches('/').ends_with(CPU_INDEX))
     }
 
-    /// The CUDA wheels in whose place a CPU build of conda's comes.
-    fn wheels_lost_to_conda<'w>(&self, plan: &'w WheelPlan) -> Vec<&'w str> {
-        let is_cuda_wheel = |name: &str| {
-            let described = self
-                .installed_wheels
-                .describe(name, self.platform, self.notes);
-            described.is_some_and(|(_, cuda_use, _)| cuda_use.variant == Variant::CUDA)
-        };
-        let has_unasked_cpu_build = |name: &str| {
-            self.solution.choices.iter().any(|choice| {
-                wheel_name(&choice.name) == name
-                    && choice.variant == Variant::Cpu
-                    && !is_variant_stated(choice, self.solution, &self.targeting.specs)
-            })
-        };
-        let leaving = plan.remove.iter().map(|wheel| wheel.name.as_str());
-        leaving
-            .filter(|name| has_unasked_cpu_build(name) && is_cuda_wheel(name))
-            .collect()
-    }
-
     fn refusal(&self, first: &str, others: usize) -> Error {
         let message = match others {
             0 => format!("this would replace the CUDA build of {first} with a CPU build"),
@@ -140,11 +136,7 @@ impl Change<'_> {
         }
         // The warning that would have been given names the obstacle, and the way round it.
         let of_wheels = self.wheels.iter().flat_map(|plan| &plan.warnings);
-        let warnings = self
-            .warnings
-            .iter()
-            .cloned()
-            .chain(of_wheels.cloned().map(Warning::from));
+        let warnings = self.warnings.iter().cloned().chain(of_wheels.cloned());
         let fallbacks = warnings.filter(|warning| warning.code == WarningCode::CpuFallback);
         if let Some(fallback) = fallbacks.min_by_key(|warning| warning.command.is_none()) {
             if let Some(command) = &fallback.command {
@@ -155,10 +147,4 @@ impl Change<'_> {
         }
         error.hint("`--allow-cpu-fallback` goes ahead without the GPU")
     }
-}
-
-/// The name that a conda package has as a wheel.
-fn wheel_name(package: &str) -> &str {
-    let renamed = FACTS.packages.wheel_names.get(package);
-    renamed.map_or(package, String::as_str)
 }

@@ -2,13 +2,16 @@
 
 use std::fmt::Display;
 
-use gpuenv_gpu::Target;
 use gpuenv_manifest::{PackageUrl, requirements::Requirements};
+use gpuenv_model::{Target, Warning, WarningCode, audit};
 use gpuenv_prefix::state::Targets;
-use gpuenv_pypi::{Package, Source, WheelPlan, judge_list};
+use gpuenv_pypi::{Package, Source, WheelPlan};
 use gpuenv_solve::{
+    SolveError,
     graph::name_of,
-    targeting::{self, Origin, Targeting},
+    targeting::{
+        Origin, Targeting, {self},
+    },
 };
 use rattler_conda_types::{
     PackageRecord, RepoDataRecord, Subdir, VersionWithSource,
@@ -16,8 +19,9 @@ use rattler_conda_types::{
 };
 use rattler_digest::{Sha256, compute_file_digest};
 
-use super::{assemble::Desired, lessons::Lessons, lock_choice, suitability, wheels::WheelPlanner};
+use super::{assemble::Desired, feedback::Feedback, lock_choice, wheels::WheelPlanner};
 use crate::{
+    audit::{Contents, warn_or_require_gpu},
     channels::learn_credentials,
     engine::Engine,
     environments::InstalledState,
@@ -29,7 +33,6 @@ use crate::{
     records::implied_target,
     request::{PackageRequest, Request},
     solving::statements,
-    warning::{Warning, WarningCode},
 };
 
 /// `installed` is `None` for a new environment.
@@ -38,7 +41,7 @@ pub(super) fn desired(
     request: &Request,
     packages: &PackageRequest,
     installed: Option<&InstalledState>,
-    lessons: &Lessons,
+    feedback: &Feedback,
 ) -> Result<Desired> {
     if packages.only_deps {
         return Err(Error::usage(
@@ -67,11 +70,11 @@ pub(super) fn desired(
         current,
         machine,
         targeting,
-        lessons,
+        feedback,
     };
     match &packages.inputs.lock {
         Some(file) => listing.of_lock(file),
-        None => listing.of_package_files(lessons.described.as_deref()),
+        None => listing.of_package_files(feedback.described.as_deref()),
     }
 }
 
@@ -84,7 +87,7 @@ struct Listing<'a> {
     current: &'a InstalledState,
     machine: Machine<'a>,
     targeting: Targeting,
-    lessons: &'a Lessons,
+    feedback: &'a Feedback,
 }
 
 impl Listing<'_> {
@@ -99,7 +102,7 @@ impl Listing<'_> {
             target,
             self.packages.lock_environment.as_deref(),
             self.packages.requires_gpu(self.engine, target),
-            &self.lessons.binaries,
+            self.engine.binaries(),
         )?;
         let has_cuda = |entry| lock_choice::has_cuda(file, entry);
         let passes_over_cuda = !has_cuda(entry) && file.lock.entries.iter().any(has_cuda);
@@ -114,17 +117,10 @@ impl Listing<'_> {
 
         let platform = self.machine.platform;
         let mut wheels = lock_choice::wheels_of(file, entry);
-        let requirements = locked_requirements(file, platform, &wheels);
-        let judged = judge_list(
-            &wheels,
-            &requirements,
-            platform,
-            target,
-            &self.lessons.binaries,
-            self.packages.requires_gpu(self.engine, target),
-        )?;
+
         let before = self.installed.map(|installed| &installed.records[..]);
-        let planner = WheelPlanner::new(self.engine, self.request, before, platform, self.lessons)?;
+        let planner =
+            WheelPlanner::new(self.engine, self.request, before, platform, self.feedback)?;
         let mut specs: Vec<_> = self.packages.inputs.specs().cloned().collect();
         if file.is_partial {
             let (installed_wheels, _) = planner.installed.files();
@@ -132,30 +128,23 @@ impl Listing<'_> {
             add_others(&mut wheels, installed_wheels, |wheel| &wheel.name);
             specs.clone_from(&self.current.specs);
         }
-        let planned = planner.list(
-            &records,
-            &wheels,
-            &locked_requirements(file, platform, &wheels),
-        )?;
+        let requirements = locked_requirements(file, platform, &wheels);
+        let planned = planner.list(&records, &wheels, &requirements)?;
         if self.packages.is_default_environment {
             self.refuse_to_prune(&records, planned.plan.as_ref())?;
         }
-        let misfit = suitability::judge(
-            &records,
-            &self.machine,
-            target,
-            &warnings,
-            self.packages.requires_gpu(self.engine, target),
-        )?;
-        warnings.extend(misfit);
+        let mut judged = self.judge(&Contents {
+            records: &records,
+            specs: &specs,
+            wheels: &wheels,
+            requirements: &requirements,
+        })?;
         // The choice among the lock's entries may have explained a fallback already.
-        let has_fallback = warnings
-            .iter()
-            .any(|warning| warning.code == WarningCode::CpuFallback);
-        let judged = judged.into_iter().map(Warning::from);
-        warnings.extend(
-            judged.filter(|warning| !has_fallback || warning.code != WarningCode::CpuFallback),
-        );
+        let is_fallback = |warning: &Warning| warning.code == WarningCode::CpuFallback;
+        if warnings.iter().any(is_fallback) {
+            judged.retain(|warning| !is_fallback(warning));
+        }
+        warnings.extend(judged);
 
         specs.retain(|spec| records.iter().any(|record| name_of(record) == spec.name));
         Ok(Desired {
@@ -208,15 +197,18 @@ impl Listing<'_> {
                 .iter()
                 .map(|record| name_of(record).to_owned())
                 .collect();
-            let require_gpu = self.packages.requires_gpu(self.engine, target);
-            let mut misfit = suitability::judge(&records, &self.machine, target, &[], require_gpu)?;
+            warnings = self.judge(&Contents {
+                records: &records,
+                specs: &self.current.specs,
+                wheels: &[],
+                requirements: &Requirements::default(),
+            })?;
             // What was there before is no reason to refuse these files.
-            if let Some(warning) = &mut misfit {
+            for warning in &mut warnings {
                 warning
                     .unable_to_run
                     .take_if(|name| !reinstall.contains(name));
             }
-            warnings.extend(misfit);
         }
         Ok(Desired {
             platform: self.machine.platform,
@@ -239,6 +231,17 @@ impl Listing<'_> {
             variables: self.packages.inputs.variables.clone(),
             warnings,
         })
+    }
+
+    fn judge(&self, contents: &Contents<'_>) -> Result<Vec<Warning>> {
+        let target = &self.targeting.target;
+        let require_gpu = self.packages.requires_gpu(self.engine, target);
+        let packages = contents.audited(self.engine, &self.machine, target)?;
+        let warnings = warn_or_require_gpu(&audit(&packages, target), target, require_gpu)?;
+        if require_gpu && target.gpu().is_none() {
+            return Err(SolveError::needs_gpu("`--require-gpu` was given").into());
+        }
+        Ok(warnings)
     }
 
     /// A lock describes a whole environment, and takes out whatever it does not list.
@@ -273,7 +276,7 @@ impl Listing<'_> {
     fn without_credentials(&self, mut record: RepoDataRecord) -> Result<RepoDataRecord> {
         record.url = self.engine.client()?.adopt(&record.url);
         record.channel = record.channel.as_deref().map(gpuenv_channel::redact);
-        if gpuenv_prefix::dist_name(&record).contains(['/', '\\']) {
+        if gpuenv_store::dist_name(&record).contains(['/', '\\']) {
             let message = format!("{} has a name that could be taken for a path", record.url);
             return Err(Error::new(ErrorCode::BadPackage, message));
         }

@@ -1,9 +1,10 @@
 //! Chooses the entry of a lock that suits the machine best.
 
-use gpuenv_gpu::{Gpu, Target};
+use gpuenv_gpu::notes::BinaryNotes;
 use gpuenv_manifest::lock::{Lock, Locked};
-use gpuenv_pypi::{BinaryNotes, Package, WheelFindings};
-use gpuenv_solve::{Kinds, Misfit, MisfitKind, Variant, misfits};
+use gpuenv_model::{Concern, Flaw, Gpu, Target, Variant, Warning, WarningCode, audit};
+use gpuenv_pypi::{Judge, Package};
+use gpuenv_solve::{Kinds, System};
 use rattler_conda_types::Subdir;
 
 use crate::{
@@ -11,7 +12,6 @@ use crate::{
     inputs::LockFile,
     machine::Machine,
     records::toolkit_of,
-    warning::{Warning, WarningCode},
 };
 
 pub(super) struct Chosen<'a> {
@@ -99,20 +99,33 @@ fn choose_by_target<'a>(
     let mut obstacles = Vec::new();
     for &entry in entries {
         let locked_for = target_of(&file.lock, entry);
+        let system = System {
+            platform: entry.platform,
+            target,
+            virtual_packages: &virtual_packages,
+        };
+        let mut packages = gpuenv_solve::audited(&entry.records, &[], &system);
+        // Wheels that were locked for this very target, or for no GPU, are as intended.
+        if target.gpu().is_some() && locked_for != *target && locked_for != Target::None {
+            let judge = Judge {
+                platform: entry.platform,
+                notes,
+            };
+            packages.extend(
+                wheels_of(file, entry)
+                    .iter()
+                    .map(|wheel| judge.audited(wheel, false)),
+            );
+        }
         // A package that has only CUDA builds is in the entry for no GPU on purpose.
-        let is_as_locked =
-            |misfit: &Misfit| misfit.kind == MisfitKind::NoGpu && locked_for == Target::None;
-        match misfits(&entry.records, target, &virtual_packages)
-            .iter()
-            .find(|misfit| !is_as_locked(misfit))
-        {
-            Some(Misfit {
-                package, reason, ..
-            }) => obstacles.push(format!("locked for {locked_for}, {package} {reason}")),
-            None => match wheel_obstacle(file, entry, target, &locked_for, notes) {
-                Some(obstacle) => obstacles.push(format!("locked for {locked_for}, {obstacle}")),
-                None => fitting.push(entry),
-            },
+        let is_obstacle = |concern: &Concern<'_>| {
+            concern.fails || (concern.flaw == Flaw::NoGpu && locked_for != Target::None)
+        };
+        match audit(&packages, target).into_iter().find(is_obstacle) {
+            Some(Concern { package, flaw, .. }) => {
+                obstacles.push(format!("locked for {locked_for}, {} {flaw}", package.name))
+            }
+            None => fitting.push(entry),
         }
     }
 
@@ -181,24 +194,6 @@ pub(super) fn wheels_of(file: &LockFile, entry: &Locked) -> Vec<Package> {
 pub(super) fn has_cuda(file: &LockFile, entry: &Locked) -> bool {
     let is_cuda_wheel = |wheel: &Package| wheel.toolkit(entry.platform).is_some();
     Kinds::of(&entry.records).has(Variant::CUDA) || wheels_of(file, entry).iter().any(is_cuda_wheel)
-}
-
-/// Why an entry's wheels cannot run on the target. Those that were locked for it are as intended.
-fn wheel_obstacle(
-    file: &LockFile,
-    entry: &Locked,
-    target: &Target,
-    locked_for: &Target,
-    notes: &BinaryNotes,
-) -> Option<String> {
-    let gpu = target.gpu()?;
-    if locked_for == target || *locked_for == Target::None {
-        return None;
-    }
-    WheelFindings::of(&wheels_of(file, entry), entry.platform, gpu, notes)
-        .obstacles
-        .into_iter()
-        .next()
 }
 
 fn target_of(lock: &Lock, entry: &Locked) -> Target {

@@ -7,8 +7,8 @@
 mod assemble;
 mod clone;
 mod compilers;
+mod feedback;
 mod keep_gpu;
-mod lessons;
 mod listed;
 mod lock_choice;
 mod only_deps;
@@ -19,11 +19,11 @@ mod removal;
 mod repair;
 mod repeat;
 mod revision;
+mod shared_paths;
 mod solved;
-mod suitability;
 mod variables;
 mod wheels;
 
-pub(crate) use lessons::Lessons;
+pub(crate) use feedback::Feedback;
 pub(crate) use planner::plan;
 pub(crate) use repeat::already_satisfied;

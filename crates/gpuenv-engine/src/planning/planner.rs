@@ -3,20 +3,20 @@
 use rattler_conda_types::Subdir;
 
 use super::{
-    assemble::assemble, clone, compilers, lessons::Lessons, listed, only_deps, rebuilding, removal,
-    repair, revision, variables,
+    assemble::assemble, clone, compilers, feedback::Feedback, listed, only_deps, rebuilding,
+    relaxed, removal, repair, revision, variables,
 };
 use crate::{
+    audit::refuse_unsuitable,
     engine::Engine,
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
     plan::Plan,
     request::{Action, Intent, PackageRequest, Request},
     restrictions::Restrictions,
-    unsuitable::refuse_unsuitable,
 };
 
-pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) -> Result<Plan> {
+pub(crate) fn plan(engine: &Engine, request: &Request, feedback: &mut Feedback) -> Result<Plan> {
     let is_new = match &request.action {
         Action::Packages(packages) => {
             packages.intent == Intent::Create || !request.environment.exists()
@@ -36,19 +36,23 @@ pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) ->
 
     let mut desired = match &request.action {
         Action::Packages(packages) if packages.inputs.lists_packages() => {
-            listed::desired(engine, request, packages, installed.as_ref(), lessons)?
+            listed::desired(engine, request, packages, installed.as_ref(), feedback)?
         }
         Action::Packages(packages) => {
-            let mut desired =
-                compilers::desired(engine, request, packages, installed.as_ref(), lessons)?;
+            let solve = if compilers::are_wanted(request, packages, installed.is_some())? {
+                compilers::desired
+            } else {
+                relaxed::desired
+            };
+            let mut desired = solve(engine, request, packages, installed.as_ref(), feedback)?;
             if packages.only_deps {
                 only_deps::leave_out_named(&mut desired, &packages.inputs, current);
             }
             desired
         }
         Action::Remove(removal) => removal::desired(&request.environment, removal, current)?,
-        Action::Revert(number) => revision::desired(engine, request, *number, current, lessons)?,
-        Action::Repair(names) => repair::desired(engine, request, names, current, lessons)?,
+        Action::Revert(number) => revision::desired(engine, request, *number, current, feedback)?,
+        Action::Repair(names) => repair::desired(engine, request, names, current, feedback)?,
         Action::Clone(source) | Action::Move(source) => clone::desired(engine, request, source)?,
     };
     if matches!(request.action, Action::Remove(_) | Action::Revert(_)) {
@@ -64,7 +68,7 @@ pub(crate) fn plan(engine: &Engine, request: &Request, lessons: &mut Lessons) ->
         )?;
         refuse_other_subdir(engine, packages, desired.platform)?;
     }
-    let plan = assemble(request, installed, desired)?;
+    let plan = assemble(engine, request, installed, desired)?;
     refuse_unsuitable(engine, &plan.warnings)?;
     Restrictions::of(engine)?.check_packages(&plan.changes.link)?;
     Ok(plan)

@@ -1,15 +1,11 @@
 //! Has what gpuenv once compiled built again, when its framework or its target changes.
 
-use gpuenv_gpu::Target;
+use gpuenv_model::{Target, Warning, WarningCode};
 use gpuenv_prefix::Environment;
 use gpuenv_pypi::{InstalledWheels, WheelPlan, stale_builds};
 
 use super::assemble::Desired;
-use crate::{
-    environments::InstalledState,
-    error::Result,
-    warning::{Warning, WarningCode},
-};
+use crate::{environments::InstalledState, error::Result};
 
 pub(super) fn add_rebuilds(
     environment: &Environment,

@@ -2,17 +2,19 @@
 
 use gpuenv_solve::Mode;
 
-use super::{assemble::Desired, lessons::Lessons, solved};
+use super::{assemble::Desired, feedback::Feedback, solved};
 use crate::{
+    audit::refuse_unsuitable,
     engine::Engine,
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
     machine::Machine,
     platform::platform_of,
-    relaxing::{self, Concessions},
+    relaxing::{
+        Concessions, {self},
+    },
     request::{Intent, PackageRequest, Request},
     solving::{Purpose, SolveRequest, Solver},
-    unsuitable::refuse_unsuitable,
 };
 
 /// As [`solved::desired`]. Nothing is given up unless the request fails as it is written.
@@ -21,9 +23,9 @@ pub(super) fn desired(
     request: &Request,
     packages: &PackageRequest,
     installed: Option<&InstalledState>,
-    lessons: &mut Lessons,
+    feedback: &mut Feedback,
 ) -> Result<Desired> {
-    let mut outcome = solved::desired(engine, request, packages, installed, lessons);
+    let mut outcome = solved::desired(engine, request, packages, installed, feedback);
     let has_files = !packages.inputs.from_files.is_empty() || !packages.inputs.pip.is_empty();
     let is_pips = matches!(packages.intent, Intent::PipInstall { .. });
     if !has_files || is_pips {
@@ -59,28 +61,26 @@ pub(super) fn desired(
         let solver = Solver::new(engine, solve_request, &request.channels)?;
         relaxing::loosen_specs(
             &solver,
-            &lessons.kernels,
+            &feedback.kernels,
             &mut relaxed.inputs,
             &mut concessions,
         )?;
         if !concessions.is_empty() {
-            outcome = solved::desired(engine, request, &relaxed, installed, lessons);
+            outcome = solved::desired(engine, request, &relaxed, installed, feedback);
         }
     }
-    if outcome
-        .as_ref()
-        .is_err_and(|error| error.code == ErrorCode::Pip)
+    if outcome.as_ref().is_err_and(Error::is_about_wheels)
         && relaxing::drop_foreign_wheels(&mut relaxed.inputs, platform, &mut concessions)
     {
-        outcome = solved::desired(engine, request, &relaxed, installed, lessons);
+        outcome = solved::desired(engine, request, &relaxed, installed, feedback);
     }
 
     while let Some(package) = outcome.as_ref().ok().and_then(unable_to_run)
         && !engine.allows_unsuitable
         && relaxing::loosen_pins(engine, &mut relaxed.inputs, &package, &mut concessions)?
     {
-        lessons.kernels.judge_afresh();
-        outcome = solved::desired(engine, request, &relaxed, installed, lessons);
+        feedback.kernels.judge_afresh();
+        outcome = solved::desired(engine, request, &relaxed, installed, feedback);
     }
 
     match outcome {
@@ -133,7 +133,7 @@ fn is_about_specs(error: &Error) -> bool {
     matches!(
         error.code,
         ErrorCode::NotFound | ErrorCode::Unsolvable | ErrorCode::BadTarget
-    )
+    ) && !error.is_inconclusive
 }
 
 /// Whether there is an answer does not depend on what is to be updated.

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{Target, facts::FACTS};
-use gpuenv_prefix::{Environment, wheels::normal_name};
-use gpuenv_pypi::{CondaDistribution, InstalledWheels, WheelPlan};
+use gpuenv_model::{Target, facts::FACTS};
+use gpuenv_prefix::Environment;
+use gpuenv_pypi::{InstalledWheels, WheelPlan};
 use gpuenv_solve::{
-    graph::{self, name_of},
+    graph::{
+        name_of, {self},
+    },
     markers::Marker,
 };
-use rattler_conda_types::{RepoDataRecord, StringMatcher};
+use gpuenv_store::distribution::normal_name;
+use rattler_conda_types::StringMatcher;
 
 use super::assemble::Desired;
 use crate::{
@@ -80,33 +83,15 @@ pub(super) fn desired(
             &installed_wheels,
         ))
     };
-    let reinstall = wheels
-        .as_ref()
-        .map(|wheels| overwritten_by(wheels, &packages))
-        .unwrap_or_default();
+
     let platform = platform_of(&installed.records, None)?;
     Ok(Desired {
         packages,
         specs,
         targets,
         wheels,
-        reinstall,
         ..Desired::unchanged(installed, platform)
     })
-}
-
-/// The conda packages whose files the departing wheels had replaced.
-fn overwritten_by(wheels: &WheelPlan, packages: &[RepoDataRecord]) -> Vec<String> {
-    let distributions = packages.iter().filter_map(CondaDistribution::guess);
-    let replaced = distributions.filter(|distribution| {
-        wheels
-            .remove
-            .iter()
-            .any(|wheel| wheel.name == distribution.name)
-    });
-    replaced
-        .map(|distribution| distribution.package().to_owned())
-        .collect()
 }
 
 fn names_to_remove<'a>(
@@ -176,5 +161,12 @@ fn names_to_remove<'a>(
             return Err(not_installed(pattern));
         }
     }
+    // What is imported under a package's name is the wheel that lies over it.
+    let covering = wheels
+        .covered_packages()
+        .filter(|(_, package)| names.packages.contains(package));
+    names
+        .wheels
+        .extend(covering.map(|(project, _)| project.to_owned()));
     Ok(names)
 }

@@ -1,10 +1,11 @@
 //! The environment as it is, with some packages put in afresh.
 
-use gpuenv_prefix::{dist_name, history::History, is_stand_in};
+use gpuenv_prefix::history::History;
 use gpuenv_pypi::{InstalledWheels, WheelPlan};
+use gpuenv_store::{dist_name, is_damaged_record};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
-use super::{assemble::Desired, lessons::Lessons, revision::find_build};
+use super::{assemble::Desired, feedback::Feedback, revision::find_build};
 use crate::{
     channels::{ChannelList, ChannelOptions, learn_credentials},
     engine::Engine,
@@ -20,7 +21,7 @@ pub(super) fn desired(
     request: &Request,
     names: &[String],
     installed: &InstalledState,
-    lessons: &Lessons,
+    _feedback: &Feedback,
 ) -> Result<Desired> {
     learn_credentials(engine, &request.channels)?;
     let platform = platform_of(&installed.records, None)?;
@@ -31,12 +32,14 @@ pub(super) fn desired(
     desired.wheels = Some(WheelPlan::of_repair(
         names,
         &wheels,
-        platform,
-        &lessons.binaries,
+        gpuenv_pypi::Judge {
+            platform,
+            notes: engine.binaries(),
+        },
     ))
     .filter(|plan| !plan.is_empty());
     for record in &mut desired.packages {
-        if is_stand_in(record) {
+        if is_damaged_record(record) {
             *record = lost_record(engine, request, &history, record, platform)?;
             let name = record.package_record.name.as_normalized();
             desired.reinstall.push(name.to_owned());
@@ -50,11 +53,11 @@ fn lost_record(
     engine: &Engine,
     request: &Request,
     history: &History,
-    stand_in: &RepoDataRecord,
+    placeholder: &RepoDataRecord,
     platform: Subdir,
 ) -> Result<RepoDataRecord> {
     let environment = &request.environment;
-    let dist = dist_name(stand_in);
+    let dist = dist_name(placeholder);
     let find_in = |options: &ChannelOptions| {
         let channels = ChannelList::gather(engine, options, &[])?;
         find_build(engine, &channels, &dist, platform)
@@ -72,13 +75,13 @@ fn lost_record(
         return Ok(record);
     }
     find_in(&request.channels).map_err(|error| {
-        let damage = describe_damage(environment, stand_in);
+        let damage = describe_damage(environment, placeholder);
         let message = format!("{damage}, and cannot be made again: {error}");
         Error::new(ErrorCode::BadFile, message)
             .hint("name the package's channel in GPUENV_CHANNELS")
             .hint(format!(
                 "or delete {}, which forgets the package and leaves its files",
-                record_path(environment, stand_in).display()
+                record_path(environment, placeholder).display()
             ))
     })
 }

@@ -1,13 +1,16 @@
 //! Recognises a repeated `install` from the history and the names in `conda-meta`, without reading
 //! any record or index.
 
-use gpuenv_gpu::Target;
+use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::Environment;
 use gpuenv_solve::{
     Spec,
     markers::Marker,
-    targeting::{self, Origin},
+    targeting::{
+        Origin, {self},
+    },
 };
+use gpuenv_store::distribution::normal_name;
 
 use crate::{
     engine::Engine,
@@ -52,7 +55,11 @@ pub(crate) fn already_satisfied(
     let is_settled = |spec: &Spec| {
         let is_met = Marker::of(spec) == Some(Marker::Cpu)
             || dist_names.iter().any(|dist| matches_dist(spec, dist));
-        is_met && in_force.iter().any(|old| old.text == spec.text)
+        let project = normal_name(FACTS.packages.wheel_name(&spec.name));
+        let is_under_a_wheel = state
+            .current_wheels()
+            .is_some_and(|wheels| wheels.installed.iter().any(|wheel| wheel.name == project));
+        is_met && !is_under_a_wheel && in_force.iter().any(|old| old.text == spec.text)
     };
     let has_pins = !read_pins(engine.settings(), Some(environment))?.is_empty();
     if has_pins || !is_repeat || !inputs.specs().all(is_settled) {

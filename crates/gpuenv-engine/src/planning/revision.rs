@@ -2,13 +2,14 @@
 
 use std::slice;
 
-use gpuenv_gpu::Target;
-use gpuenv_prefix::{dist_name, history::History};
+use gpuenv_model::Target;
+use gpuenv_prefix::history::History;
 use gpuenv_pypi::{Package, requirements_in};
 use gpuenv_solve::Spec;
+use gpuenv_store::dist_name;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
-use super::{assemble::Desired, lessons::Lessons, wheels::WheelPlanner};
+use super::{assemble::Desired, feedback::Feedback, wheels::WheelPlanner};
 use crate::{
     channels::{ChannelList, learn_credentials},
     engine::Engine,
@@ -23,7 +24,7 @@ pub(super) fn desired(
     request: &Request,
     revision: usize,
     installed: &InstalledState,
-    lessons: &Lessons,
+    feedback: &Feedback,
 ) -> Result<Desired> {
     let environment = &request.environment;
     let history = environment.history()?;
@@ -52,10 +53,16 @@ pub(super) fn desired(
         }
     }
     let state = environment.state()?;
-    let then = state.wheels_at(revision).cloned().unwrap_or_default();
+    let then = state.wheels_at(revision).unwrap_or_default();
     let requirements = requirements_in(&then);
     let wheels: Vec<_> = then.installed.iter().map(Package::from_stored).collect();
-    let planner = WheelPlanner::new(engine, request, Some(&installed.records), platform, lessons)?;
+    let planner = WheelPlanner::new(
+        engine,
+        request,
+        Some(&installed.records),
+        platform,
+        feedback,
+    )?;
     let planned = planner.list(&packages, &wheels, &requirements)?;
     Ok(Desired {
         wheels: planned.plan,
@@ -90,8 +97,7 @@ pub(super) fn find_build(
     let name: Spec = dist.rsplitn(3, '-').last().unwrap_or(dist).parse()?;
     channels.look_up(engine, platform, |indexes| {
         let catalog = indexes.catalog([name.name.clone()])?;
-        let builds = gpuenv_solve::search(&catalog, slice::from_ref(&name), &Target::None, &[])
-            .map_err(Error::from)?;
+        let builds = gpuenv_solve::search(&catalog, slice::from_ref(&name), &Target::None, &[]);
         let found = builds
             .into_iter()
             .map(|build| build.record)

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::facts::FACTS;
-use gpuenv_prefix::{state::Targets, wheels::normal_name};
-use gpuenv_pypi::{BinaryNotes, InstalledWheels, Upgrade, WheelChange};
+use gpuenv_model::{Variant, Warning, WarningCode, facts::FACTS};
+use gpuenv_prefix::state::Targets;
+use gpuenv_pypi::{InstalledWheels, Judge, Upgrade, WheelChange};
 use gpuenv_solve::{
-    Kinds, Mode, Solution, Spec, Variant,
+    Kinds, Mode, Solution, Spec,
     graph::name_of,
     markers::Marker,
     targeting::{Origin, Targeting},
 };
+use gpuenv_store::distribution::normal_name;
 use rattler_conda_types::{Matches, RepoDataRecord};
 
 use super::{
     assemble::Desired,
+    feedback::Feedback,
     keep_gpu::Change,
-    lessons::Lessons,
     wheels::{PlannedWheels, WheelPlanner, WheelQuestion},
 };
 use crate::{
@@ -31,7 +32,6 @@ use crate::{
     platform::platform_of,
     request::{Intent, PackageRequest, Request},
     solving::{Invocation, Purpose, Resolution, SolveRequest, Solver},
-    warning::{Warning, WarningCode},
     wheels::{CondaSide, solve_together},
 };
 
@@ -56,7 +56,7 @@ struct Planner<'a> {
     installed: Option<&'a InstalledState>,
     machine: &'a Machine<'a>,
     kernels: &'a KernelCheck,
-    binaries: &'a BinaryNotes,
+
     /// Without the names of wheels, which `update` takes too.
     inputs: Inputs,
     wheel_change: WheelChange,
@@ -69,11 +69,11 @@ pub(super) fn desired(
     request: &Request,
     packages: &PackageRequest,
     installed: Option<&InstalledState>,
-    lessons: &mut Lessons,
+    feedback: &mut Feedback,
 ) -> Result<Desired> {
     let before = installed.map(|installed| &installed.records[..]);
     let machine = engine.machine(platform_of(before.unwrap_or_default(), packages.platform)?)?;
-    let wheels = WheelPlanner::new(engine, request, before, machine.platform, lessons)?;
+    let wheels = WheelPlanner::new(engine, request, before, machine.platform, feedback)?;
     let mut inputs = packages.inputs.clone();
     let wheel_change = wheel_change(packages, &mut inputs, installed, &wheels.installed)?;
     let planner = Planner {
@@ -82,14 +82,14 @@ pub(super) fn desired(
         packages,
         installed,
         machine: &machine,
-        kernels: &lessons.kernels,
-        binaries: &lessons.binaries,
+        kernels: &feedback.kernels,
+
         inputs,
         wheel_change,
         wheels,
     };
     let (desired, kernels) = planner.desired()?;
-    lessons.kernels = kernels;
+    feedback.kernels = kernels;
     Ok(desired)
 }
 
@@ -98,7 +98,7 @@ impl Planner<'_> {
         let (answer, planned) = match self.answer() {
             // A wheel that was installed by hand may exist for the old Python alone.
             Err(error)
-                if error.code == ErrorCode::Pip
+                if error.is_about_wheels()
                     && self.wheels.installed.has_any_by_hand()
                     && self.names_python() =>
             {
@@ -117,14 +117,16 @@ impl Planner<'_> {
             let change = Change {
                 request: self.packages,
                 targeting: &targeting,
-                platform: self.machine.platform,
                 installed,
                 solution: &solution,
                 warnings: &answer.warnings,
                 installed_wheels: &self.wheels.installed,
                 requirements: &self.wheel_change.added,
                 wheels: planned.plan.as_ref(),
-                notes: self.binaries,
+                judge: Judge {
+                    platform: self.machine.platform,
+                    notes: self.engine.binaries(),
+                },
             };
             change.refuse_to_lose_gpu()?;
         }
@@ -466,12 +468,7 @@ fn warnings(
         kernels,
         way_to_gpu,
     } = resolution;
-    let mut warnings: Vec<_> = targeting
-        .notices
-        .iter()
-        .cloned()
-        .map(Warning::from)
-        .collect();
+    let mut warnings: Vec<_> = targeting.notices.to_vec();
     warnings.extend(about_channels);
     warnings.extend(kernels.warnings.iter().cloned());
     match targeting.origin {
@@ -488,7 +485,7 @@ fn warnings(
         let way = way_to_gpu.as_ref().filter(|way| way.notice == *notice);
         warnings.push(Warning {
             command: way.map(|way| way.command.clone()),
-            ..Warning::from(notice.clone())
+            ..notice.clone()
         });
     }
     Ok(warnings)

@@ -3,13 +3,11 @@
 use std::env;
 
 use gpuenv_manifest::reference_to;
+use gpuenv_model::{Warning, WarningCode};
 use gpuenv_prefix::Environment;
 
 use super::assemble::Desired;
-use crate::{
-    error::Result,
-    warning::{Warning, WarningCode},
-};
+use crate::error::Result;
 
 /// The value is the caller's, or else the one that the `existing` environment has.
 pub(super) fn fill_references(desired: &mut Desired, existing: Option<&Environment>) -> Result<()> {

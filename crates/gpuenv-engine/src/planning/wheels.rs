@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::Target;
 use gpuenv_manifest::requirements::Requirements;
+use gpuenv_model::Target;
 use gpuenv_prefix::Changes;
 use gpuenv_pypi::{
     ChoiceRequest, CondaDistribution, FixedPackages, InstalledWheels, Package, PypiError,
-    Selection, WheelChange, WheelList, WheelPlan, Wishes,
+    ResolverInput, Selection, WheelChange, WheelList, WheelPlan,
 };
 use gpuenv_solve::graph::name_of;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use url::Url;
 
-use super::lessons::Lessons;
+use super::feedback::Feedback;
 use crate::{
     engine::Engine,
     error::Result,
@@ -44,17 +44,17 @@ pub(super) struct WheelPlanner<'a> {
     /// conda's packages as they are now. `None` for a new environment.
     before: Option<&'a [RepoDataRecord]>,
     platform: Subdir,
-    lessons: &'a Lessons,
+    feedback: &'a Feedback,
     pub installed: InstalledWheels,
 }
 
 impl<'a> WheelPlanner<'a> {
-    pub fn new(
+    pub(super) fn new(
         engine: &'a Engine,
         request: &'a Request,
         before: Option<&'a [RepoDataRecord]>,
         platform: Subdir,
-        lessons: &'a Lessons,
+        feedback: &'a Feedback,
     ) -> Result<Self> {
         let installed = match before {
             Some(records) => InstalledWheels::read(&request.environment, records)?,
@@ -65,13 +65,13 @@ impl<'a> WheelPlanner<'a> {
             request,
             before,
             platform,
-            lessons,
+            feedback,
             installed,
         })
     }
 
     /// Plans exactly these wheels beside the conda packages `after`.
-    pub fn list(
+    pub(super) fn list(
         &self,
         after: &[RepoDataRecord],
         wheels: &[Package],
@@ -97,7 +97,7 @@ impl<'a> WheelPlanner<'a> {
             &list,
             &self.installed,
             &supplied.distributions,
-            &self.lessons.binaries,
+            self.engine.binaries(),
         );
         Ok(PlannedWheels {
             plan: Some(self.with_sizes(plan)?),
@@ -107,7 +107,7 @@ impl<'a> WheelPlanner<'a> {
 
     /// `None` if there neither are nor will be any wheels. `named` are the conda packages that the
     /// command names.
-    pub fn question(
+    pub(super) fn question(
         &self,
         asked: &WheelChange,
         after: &[RepoDataRecord],
@@ -122,7 +122,15 @@ impl<'a> WheelPlanner<'a> {
             return None;
         }
         let before = self.before.unwrap_or_default();
-        let changes = Changes::between(before, after, |_| false);
+        // To ask conda for a package that lies under a wheel is to want conda's files back.
+        let is_wanted_back = |record: &RepoDataRecord| {
+            let mut covered = self.installed.covered_packages();
+            named.contains(&name_of(record))
+                && covered.any(|(project, package)| {
+                    package == name_of(record) && !asked.added.names().contains(project)
+                })
+        };
+        let changes = Changes::between(before, after, is_wanted_back);
         let supplied = Supplied::after_change(self.engine, &self.installed, after, &changes);
         let arriving = supplied
             .distributions
@@ -167,7 +175,7 @@ impl<'a> WheelPlanner<'a> {
                 &self.installed,
                 has_changed_below,
                 self.platform,
-                &self.lessons.binaries,
+                self.engine.binaries(),
             );
         Some(WheelQuestion {
             change,
@@ -177,7 +185,7 @@ impl<'a> WheelPlanner<'a> {
     }
 
     /// `None` if the resolver need not run.
-    pub fn choose(
+    pub(super) fn choose(
         &self,
         question: &WheelQuestion,
         after: &[RepoDataRecord],
@@ -201,12 +209,11 @@ impl<'a> WheelPlanner<'a> {
             environment: self
                 .before
                 .map(|records| (&self.request.environment, records)),
-            notes: &self.lessons.binaries,
         };
-        let wishes = self.wishes(question);
+        let input = self.input(question);
         let request = ChoiceRequest {
-            requirements: &wishes.to_resolve,
-            precedent: &wishes.precedent,
+            requirements: &input.to_resolve,
+            preferences: &input.preferences,
             platform: self.platform,
             is_portable: false,
             target,
@@ -214,27 +221,27 @@ impl<'a> WheelPlanner<'a> {
             conda: &question.supplied.distributions,
             conda_toolkit: toolkit_of(after),
             fixed_conda,
-            tolerates_missing_kernels: self.lessons.wasted_wheel_downloads > MAX_WASTED_DOWNLOADS,
+            tolerates_missing_kernels: self.feedback.wasted_wheel_downloads > MAX_WASTED_DOWNLOADS,
         };
         Ok(Some(chooser.choose(after, request)?))
     }
 
-    pub fn plan(
+    pub(super) fn plan(
         &self,
         question: WheelQuestion,
         selection: Option<Selection>,
     ) -> Result<PlannedWheels> {
-        let wishes = self.wishes(&question);
+        let input = self.input(&question);
         let conda = &question.supplied.distributions;
         let plan = match selection {
             Some(selection) => Some(self.with_sizes(WheelPlan::of_selection(
                 selection,
-                &wishes,
+                &input,
                 &self.installed,
                 conda,
             ))?),
             None if question.change.overwritten.is_empty() => None,
-            None => Some(WheelPlan::of_displacement(&wishes, &self.installed, conda)),
+            None => Some(WheelPlan::of_displacement(&input, &self.installed, conda)),
         };
         Ok(PlannedWheels {
             plan,
@@ -242,12 +249,12 @@ impl<'a> WheelPlanner<'a> {
         })
     }
 
-    fn wishes(&self, question: &WheelQuestion) -> Wishes {
-        Wishes::new(
+    fn input(&self, question: &WheelQuestion) -> ResolverInput {
+        ResolverInput::new(
             &question.change,
             &self.installed,
             self.platform,
-            &self.lessons.binaries,
+            self.engine.binaries(),
         )
     }
 

@@ -31,7 +31,6 @@ pub struct DoctorRequest {
     pub command_line: String,
 }
 
-#[non_exhaustive]
 pub struct Diagnosis {
     /// As things stand after any repair.
     pub report: Report,
@@ -118,16 +117,19 @@ fn examine(
         machine.refuse_broken_driver()?;
     }
 
-    let without_variant = installed
-        .specs
-        .iter()
-        .filter(|spec| spec.matcher.build.is_none());
+    let requirements = environment
+        .state()?
+        .current_wheels()
+        .as_ref()
+        .map(gpuenv_pypi::requirements_in)
+        .unwrap_or_default();
     let examination = Examination {
         environment,
         records: &installed.records,
-        requested: &without_variant
-            .map(|spec| spec.name.clone())
-            .collect::<Vec<_>>(),
+        specs: &installed.specs,
+        requested_wheels: &requirements.names(),
+        platform: machine.platform,
+        probed_driver: machine.driver_library(),
         target: &target,
         virtual_packages: &machine.virtual_packages(&target)?,
         library_path: &library_path(),
@@ -135,9 +137,7 @@ fn examine(
         selector: &engine.environments().selector(&environment.prefix),
     };
     Ok(Diagnosis {
-        report: engine.during(Activity::Examining, || {
-            examination.run_with_driver(machine.driver_library().as_deref())
-        })?,
+        report: engine.during(Activity::Examining, || examination.run())?,
         target: machine.name_devices(&target),
         target_is_remembered,
         repair: None,

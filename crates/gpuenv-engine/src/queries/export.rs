@@ -1,11 +1,11 @@
 //! An environment as a file that makes it again.
 
-use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_manifest::{Address, EnvironmentFile, secrets::with_references};
+use gpuenv_model::{Target, Variant, Warning, WarningCode, facts::FACTS};
 use gpuenv_prefix::{Environment, activation::asks_for_nvcc};
 use gpuenv_pypi::InstalledWheels;
 use gpuenv_solve::{
-    Kinds, Spec, Variant,
+    Kinds, Spec,
     graph::{name_of, unexplained},
     markers::Marker,
 };
@@ -18,7 +18,6 @@ use crate::{
     error::Result,
     records::toolkit_of,
     toolchain::without_toolchain,
-    warning::{Warning, WarningCode},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! What a request would start from on this machine.
 
-use gpuenv_gpu::Target;
+use gpuenv_model::Target;
 use rattler_conda_types::{GenericVirtualPackage, Subdir};
 use url::Url;
 
@@ -12,7 +12,6 @@ use crate::{
     platform::platform_or_default,
 };
 
-#[non_exhaustive]
 pub struct Overview {
     pub platform: Subdir,
     pub target: NamedTarget,

@@ -2,8 +2,8 @@
 
 use std::slice;
 
-use gpuenv_gpu::Gpu;
-use gpuenv_solve::{Listed, Misfit, MisfitKind, Spec, Variant, graph::name_of, targeting::Flag};
+use gpuenv_model::{Flaw, Variant};
+use gpuenv_solve::{Listed, Rejection, Spec, graph::name_of, targeting::Flag};
 use rattler_conda_types::{StringMatcher, Subdir};
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     engine::Engine,
     error::{Error, ErrorCode, Result},
     inputs::name_pattern,
-    kernels::KernelNotes,
+    kernels::KernelCheck,
     machine::NamedTarget,
     platform::platform_or_default,
     solving::not_found,
@@ -28,7 +28,6 @@ pub struct SearchRequest {
     pub channels: ChannelOptions,
 }
 
-#[non_exhaustive]
 pub struct SearchResults {
     /// By name, oldest first.
     pub builds: Vec<Listed>,
@@ -74,8 +73,7 @@ pub fn search(engine: &Engine, request: &SearchRequest) -> Result<SearchResults>
         if let Some(cutoff) = engine.cutoff()? {
             cutoff.limit(&mut catalog)?;
         }
-        let builds = gpuenv_solve::search(&catalog, &specs, &target, &virtual_packages)
-            .map_err(Error::from)?;
+        let builds = gpuenv_solve::search(&catalog, &specs, &target, &virtual_packages);
         if builds.is_empty() {
             let error = Error::new(
                 ErrorCode::NotFound,
@@ -87,20 +85,18 @@ pub fn search(engine: &Engine, request: &SearchRequest) -> Result<SearchResults>
         }
         Ok(builds)
     })?;
-    if let Some(gpu) = target.gpu() {
-        mark_builds_without_kernels(&mut builds, &KernelNotes::new(engine.cache()), gpu);
-    }
+    let rejections = KernelCheck::new(engine).rejections_among(&builds, &target);
+    mark_builds_without_kernels(&mut builds, &rejections);
     Ok(SearchResults {
         builds,
         target: machine.name_devices(&target),
     })
 }
 
-fn mark_builds_without_kernels(builds: &mut [Listed], notes: &KernelNotes, gpu: &Gpu) {
-    let rejections = notes.rejections(builds, gpu);
+fn mark_builds_without_kernels(builds: &mut [Listed], rejections: &[Rejection]) {
     for build in builds
         .iter_mut()
-        .filter(|build| build.variant == Variant::CUDA && build.misfit.is_none())
+        .filter(|build| build.variant == Variant::CUDA && build.flaw.is_none())
     {
         let package = name_of(&build.record).to_owned();
         let version = build.record.package_record.version.to_string();
@@ -108,11 +104,7 @@ fn mark_builds_without_kernels(builds: &mut [Listed], notes: &KernelNotes, gpu: 
             .iter()
             .find(|rejection| rejection.covers(&package, &version, build.toolkit))
         {
-            build.misfit = Some(Misfit {
-                package,
-                kind: MisfitKind::Device,
-                reason: rejection.reason.clone(),
-            });
+            build.flaw = Some(Flaw::Device(rejection.reason.clone()));
         }
     }
 }

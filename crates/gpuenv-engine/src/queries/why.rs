@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use gpuenv_manifest::requirements::Requirement;
-use gpuenv_prefix::{Environment, wheels::normal_name};
-use gpuenv_pypi::{
-    BinaryNotes, ChoiceRequest, InstalledWheels, Package, Upgrade, WheelChange, Wishes,
-};
+use gpuenv_prefix::Environment;
+use gpuenv_pypi::{ChoiceRequest, InstalledWheels, Package, ResolverInput, Upgrade, WheelChange};
 use gpuenv_solve::{Spec, Why, targeting::Flag};
+use gpuenv_store::distribution::normal_name;
 use rattler_conda_types::Subdir;
 
 use crate::{
@@ -37,7 +36,6 @@ pub struct WhyRequest {
     pub channels: ChannelOptions,
 }
 
-#[non_exhaustive]
 pub struct Explanation {
     pub why: Why,
     pub target: NamedTarget,
@@ -140,8 +138,8 @@ fn why_wheel(
     let wheels = InstalledWheels::read(environment, &installed.records)?;
     let machine = engine.machine(platform_of(&installed.records, request.platform)?)?;
     let platform = machine.platform;
-    let notes = BinaryNotes::new(engine.cache().all());
-    let Some((package, cuda_use, needed_by)) = wheels.describe(&name, platform, &notes) else {
+    let notes = engine.binaries();
+    let Some((package, cuda_use, needed_by)) = wheels.describe(&name, platform, notes) else {
         return Ok(None);
     };
     let target = match (&request.gpu, &installed.targets.stated) {
@@ -156,7 +154,7 @@ fn why_wheel(
         upgrade: Upgrade::These([name.clone()].into()),
         ..WheelChange::default()
     };
-    let wishes = Wishes::new(&change, &wheels, platform, &notes);
+    let input = ResolverInput::new(&change, &wheels, platform, notes);
     let conda: Vec<_> = installed
         .records
         .iter()
@@ -169,11 +167,10 @@ fn why_wheel(
             more_channels: &[],
         },
         environment: Some((environment, &installed.records)),
-        notes: &notes,
     };
     let choice = ChoiceRequest {
-        requirements: &wishes.to_resolve,
-        precedent: &wishes.precedent,
+        requirements: &input.to_resolve,
+        preferences: &input.preferences,
         platform,
         is_portable: false,
         target: &target,

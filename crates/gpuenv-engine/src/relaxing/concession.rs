@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpuenv_channel::redact;
+use gpuenv_model::{Warning, WarningCode};
 use gpuenv_solve::Spec;
 use rattler_conda_types::{
     VersionSpec,
     version_spec::{EqualityOperator, StrictRangeOperator},
 };
-
-use crate::warning::{Warning, WarningCode};
 
 /// From the least to the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +30,7 @@ pub(super) enum Concession {
 
 impl Concession {
     /// What remains of the spec. That is nothing if the package is given up.
-    pub fn apply(self, spec: &Spec) -> Option<Spec> {
+    pub(super) fn apply(self, spec: &Spec) -> Option<Spec> {
         let version = match self {
             Self::Channel => return spec.text.rsplit_once("::")?.1.parse().ok(),
             Self::Package | Self::Index => return None,
@@ -99,11 +98,11 @@ impl Concessions {
         self.0.entry(concession).or_default().push(quoted);
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.0.iter().map(|(concession, specs)| {
             let message = format!("{}: {}", concession.headline(), specs.join(", "));
             Warning::new(WarningCode::Relaxed, message)

@@ -1,8 +1,8 @@
 //! Tells that a file is old or from another system, for an error that offers `--relax`.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::pip::requirement_name;
-use gpuenv_prefix::wheels::normal_name;
+use gpuenv_model::facts::FACTS;
+use gpuenv_store::distribution::normal_name;
 use rattler_conda_types::Subdir;
 
 use super::concession::{minor_version, pins_build};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::{Block, Catalog, Damaged};
+use gpuenv_model::facts::FACTS;
 use gpuenv_solve::{Problem, Spec, markers::Marker};
 use rattler_conda_types::Subdir;
 
@@ -24,12 +24,12 @@ pub(super) struct Ladder {
 }
 
 impl Ladder {
-    pub fn concession_at(&self, rung: usize) -> Option<Concession> {
+    pub(super) fn concession_at(&self, rung: usize) -> Option<Concession> {
         self.concessions.get(rung.checked_sub(1)?).copied()
     }
 
     /// `None` if the package is given up.
-    pub fn spec_at(&self, rung: usize) -> Option<Spec> {
+    pub(super) fn spec_at(&self, rung: usize) -> Option<Spec> {
         match self.concession_at(rung) {
             Some(concession) => concession.apply(&self.written),
             None => Some(self.written.clone()),
@@ -37,7 +37,7 @@ impl Ladder {
     }
 
     /// The loosest rung with no greater concession than this, unless the floor lies beyond it.
-    pub fn rung_for(&self, greatest: Concession) -> usize {
+    pub(super) fn rung_for(&self, greatest: Concession) -> usize {
         let allowed = self.concessions.partition_point(|next| *next <= greatest);
         allowed.max(self.floor)
     }

@@ -146,6 +146,6 @@ impl Search<'_> {
                 None => problem.specs.push(spec.clone()),
             }
         }
-        gpuenv_solve::solve(self.catalog, &problem).map(drop)
+        gpuenv_solve::solve(self.catalog, &problem, &|_| {}).map(drop)
     }
 }

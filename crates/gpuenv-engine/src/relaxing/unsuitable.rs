@@ -1,7 +1,7 @@
 //! Gives up the pins that hold a package at a build which cannot run on the target.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::requirements::Requirement;
+use gpuenv_model::facts::FACTS;
 use gpuenv_pypi::is_pytorchs_index;
 
 use super::concession::{Concession, Concessions, pins_build};

@@ -1,9 +1,9 @@
 //! Turns the solver's remedies into commands, and recommends only those that it has solved.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::Catalog;
+use gpuenv_model::{Variant, Warning, facts::FACTS};
 use gpuenv_solve::{
-    CpuFallback, Notice, Problem, Remedy, Report, Spec, Variant,
+    CpuFallback, Problem, Remedy, Solution, Spec,
     graph::name_of,
     markers::Marker,
     rehearse,
@@ -25,7 +25,7 @@ pub(super) struct Advice {
 }
 
 impl Advice {
-    pub fn sentence(&self) -> String {
+    pub(super) fn sentence(&self) -> String {
         format!("`{}` {}", self.command, self.effect)
     }
 }
@@ -33,7 +33,7 @@ impl Advice {
 /// A command that gets round a CPU fallback.
 pub(crate) struct WayToGpu {
     /// The solution's warning of that fallback.
-    pub notice: Notice,
+    pub notice: Warning,
     pub command: String,
 }
 
@@ -53,13 +53,13 @@ struct Proposal {
 
 impl Adviser<'_> {
     /// A command that has an answer where `problem` has none.
-    pub fn for_failure(&self, problem: &Problem, remedies: &[Remedy]) -> Option<Advice> {
+    pub(super) fn for_failure(&self, problem: &Problem, remedies: &[Remedy]) -> Option<Advice> {
         remedies.iter().take(MAX_REMEDIES_TRIED).find_map(|remedy| {
-            let (command, report) = self.solve(self.propose(problem, remedy)?, remedy)?;
-            if !report.fallbacks.is_empty() {
+            let (command, solution) = self.solve(self.propose(problem, remedy)?, remedy)?;
+            if !solution.fallbacks.is_empty() {
                 return None;
             }
-            let records = report.solution.records.iter();
+            let records = solution.records.iter();
             let taken: Vec<_> = records
                 .filter(|record| remedy.loosened.contains(name_of(record)))
                 .map(label)
@@ -74,11 +74,11 @@ impl Adviser<'_> {
     }
 
     /// Adds a line with a command to the warning of the first fallback that one gets round.
-    pub fn advise_on_fallbacks(
+    pub(super) fn advise_on_fallbacks(
         &self,
         problem: &Problem,
         fallbacks: &[CpuFallback],
-        warnings: &mut [Notice],
+        warnings: &mut [Warning],
     ) -> Option<WayToGpu> {
         let (fallback, advice) = self.for_fallbacks(problem, fallbacks)?;
         let notice = warnings
@@ -112,10 +112,10 @@ impl Adviser<'_> {
             .find_map(|(fallback, remedy)| {
                 let mut proposal = self.propose(problem, remedy)?;
                 self.name_package(&mut proposal, &fallback.package);
-                let (command, report) = self.solve(proposal, remedy)?;
-                let mut choices = report.solution.choices.iter();
+                let (command, solution) = self.solve(proposal, remedy)?;
+                let mut choices = solution.choices.iter();
                 let choice = choices.find(|choice| choice.name == fallback.package)?;
-                if choice.variant != Variant::CUDA || !report.fallbacks.iter().all(is_bearable) {
+                if choice.variant != Variant::CUDA || !solution.fallbacks.iter().all(is_bearable) {
                     return None;
                 }
                 let effect = format!("takes {} {} as a CUDA build", choice.name, choice.version);
@@ -182,17 +182,17 @@ impl Adviser<'_> {
 
     /// The command's line, and what it gives. A bare `python` would not show why that is named, so
     /// the line has the version that it leads to.
-    fn solve(&self, mut proposal: Proposal, remedy: &Remedy) -> Option<(String, Report)> {
-        let mut report = rehearse(self.catalog, &proposal.problem)?;
+    fn solve(&self, mut proposal: Proposal, remedy: &Remedy) -> Option<(String, Solution)> {
+        let mut solution = rehearse(self.catalog, &proposal.problem)?;
         let interpreter = &FACTS.packages.interpreter;
         if remedy.loosened.contains(interpreter) {
-            let mut records = report.solution.records.iter();
+            let mut records = solution.records.iter();
             let record = records.find(|record| name_of(record) == interpreter)?;
             let (major, minor) = record.package_record.version.as_major_minor()?;
             proposal.ask_for(format!("{interpreter}={major}.{minor}").parse().ok()?);
-            report = rehearse(self.catalog, &proposal.problem)?;
+            solution = rehearse(self.catalog, &proposal.problem)?;
         }
-        Some((proposal.invocation.line()?, report))
+        Some((proposal.invocation.line()?, solution))
     }
 }
 

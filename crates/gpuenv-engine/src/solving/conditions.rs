@@ -18,7 +18,7 @@ pub(super) struct Conditions {
 
 impl Conditions {
     /// Takes out the specs whose conditions are not known to be met.
-    pub fn hold_back(&mut self, specs: &mut Vec<Spec>) {
+    pub(super) fn hold_back(&mut self, specs: &mut Vec<Spec>) {
         let has_to_wait =
             |spec: &mut Spec| spec.matcher.condition.is_some() && !self.met.contains(&spec.text);
         self.held_back.extend(specs.extract_if(.., has_to_wait));
@@ -28,13 +28,13 @@ impl Conditions {
     }
 
     /// Returns whether the machine alone brings further specs into force.
-    pub fn note_machine(&mut self, virtual_packages: &[GenericVirtualPackage]) -> bool {
+    pub(super) fn note_machine(&mut self, virtual_packages: &[GenericVirtualPackage]) -> bool {
         self.virtual_packages = virtual_packages.to_vec();
         self.note_packages(&[])
     }
 
     /// Returns whether these packages bring further specs into force.
-    pub fn note_packages(&mut self, records: &[RepoDataRecord]) -> bool {
+    pub(super) fn note_packages(&mut self, records: &[RepoDataRecord]) -> bool {
         let known = self.met.len();
         let is_met = |spec: &mut Spec| spec.is_condition_met(&self.virtual_packages, records);
         let newly_met = self.held_back.extract_if(.., is_met);

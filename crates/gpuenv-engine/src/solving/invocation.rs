@@ -25,7 +25,11 @@ pub(crate) struct Invocation {
 
 impl Invocation {
     /// `None` for a command that takes no conda specs.
-    pub fn of(engine: &Engine, request: &Request, packages: &PackageRequest) -> Option<Self> {
+    pub(crate) fn of(
+        engine: &Engine,
+        request: &Request,
+        packages: &PackageRequest,
+    ) -> Option<Self> {
         let verb = match packages.intent {
             Intent::Create => "create",
             Intent::Install => "install",
@@ -72,7 +76,7 @@ impl Invocation {
     }
 
     /// The line to paste into a shell, without credentials.
-    pub fn line(&self) -> Option<String> {
+    pub(crate) fn line(&self) -> Option<String> {
         let mut words: Vec<_> = self.flags.iter().map(String::as_str).collect();
         if self.ignores_pins {
             words.push("--no-pin");

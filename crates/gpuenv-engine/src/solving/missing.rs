@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuenv_channel::Indexes;
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::Catalog;
+use gpuenv_model::facts::FACTS;
 use gpuenv_solve::{
     Problem, SolveError, Spec, describe_stale_specs, graph::name_of, markers::Marker,
 };

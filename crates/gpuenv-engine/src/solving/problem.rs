@@ -2,14 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{Target, facts::FACTS};
-use gpuenv_manifest::{Configuration, MAX_SPECS, Settings};
+use gpuenv_manifest::{MAX_SPECS, Settings};
+use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::{Environment, state::Targets};
 use gpuenv_solve::{
-    Mode, Problem, SolveError, Spec,
-    graph::{self, name_of},
+    Mode, Problem, SolveError, SolverName, Spec,
+    graph::{
+        name_of, {self},
+    },
     markers::Marker,
-    targeting::{self, Flag, Origin, Statements, Targeting},
+    targeting::{
+        Flag, Origin, Statements, Targeting, {self},
+    },
 };
 
 use crate::{
@@ -84,6 +88,19 @@ pub(crate) fn statements(
     }
 }
 
+/// conda's own solvers are not here, and a `.condarc` that names one means no harm.
+fn solver_named(name: Option<&str>) -> Result<SolverName> {
+    match name {
+        Some("rattler") => Ok(SolverName::Rattler),
+        None | Some("" | "gpuenv" | "libmamba" | "libsolv" | "classic") => Ok(SolverName::Gpuenv),
+        Some(other) => Err(Error::new(
+            ErrorCode::BadSetting,
+            format!("there is no solver `{other}`"),
+        )
+        .hint("the solvers are `gpuenv` and `rattler`")),
+    }
+}
+
 /// The environment's pins, then those of the settings.
 pub(crate) fn read_pins(
     settings: &Settings,
@@ -107,7 +124,7 @@ pub(crate) fn read_pins(
 
 impl SolveRequest<'_> {
     /// This waits for the probe, if nothing else gives the target.
-    pub fn decide_target(&self) -> Result<Targeting> {
+    pub(crate) fn decide_target(&self) -> Result<Targeting> {
         self.decide_target_after(|_| {})
     }
 
@@ -146,7 +163,7 @@ impl SolveRequest<'_> {
     pub(super) fn problem(
         &self,
         targeting: &Targeting,
-        settings: &Configuration,
+        settings: &Settings,
         strict_priority: bool,
     ) -> Result<Problem> {
         let target = &targeting.target;
@@ -181,6 +198,7 @@ impl SolveRequest<'_> {
             pins,
             installed: self.installed.records.clone(),
             mode: self.purpose.mode(),
+            solver: solver_named(settings.solver.as_deref())?,
             target: target.clone(),
             states_target: targeting.origin == Origin::Stated,
             retargeted,

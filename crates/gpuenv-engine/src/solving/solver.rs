@@ -53,7 +53,7 @@ struct Posed<'a> {
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(
+    pub(crate) fn new(
         engine: &'a Engine,
         mut request: SolveRequest<'a>,
         options: &ChannelOptions,
@@ -93,7 +93,7 @@ impl<'a> Solver<'a> {
         })
     }
 
-    pub fn solve(&self, kernels: &KernelCheck) -> Result<Resolution> {
+    pub(crate) fn solve(&self, kernels: &KernelCheck) -> Result<Resolution> {
         loop {
             let resolution = self.solve_specs_in_force(kernels)?;
             let records = &resolution.solution.records;
@@ -118,7 +118,7 @@ impl<'a> Solver<'a> {
                     targeting: &targeting,
                     catalog: &catalog,
                 });
-                let last_fallbacks = RefCell::new(Vec::new());
+
                 let fail = |failure: SolveFailure, problem: &Problem| {
                     let advice = adviser
                         .as_ref()
@@ -134,18 +134,15 @@ impl<'a> Solver<'a> {
                 let solve_once = |problem: &Problem| {
                     let progress = |aim: &str| self.engine.emit(Event::LookingFor(aim));
                     self.engine.during(Activity::Solving, || {
-                        let report =
-                            gpuenv_solve::solve_with_remedies(&catalog, problem, &progress)
-                                .map_err(|failure| fail(failure, problem))?;
-                        last_fallbacks.replace(report.fallbacks);
-                        Ok(report.solution)
+                        gpuenv_solve::solve(&catalog, problem, &progress)
+                            .map_err(|failure| fail(failure, problem))
                     })
                 };
                 let mut solution = self.with_cutoff(kernels.solve(&mut problem, &solve_once))?;
                 let way_to_gpu = adviser.and_then(|adviser| {
                     adviser.advise_on_fallbacks(
                         &problem,
-                        &last_fallbacks.take(),
+                        &solution.fallbacks,
                         &mut solution.warnings,
                     )
                 });
@@ -159,8 +156,8 @@ impl<'a> Solver<'a> {
     }
 
     /// Explains one package of the answer. It is `None` if the answer does not hold the package.
-    pub fn explain(&self, package: &str) -> Result<(Targeting, Option<Why>)> {
-        let kernels = KernelCheck::new(self.engine.cache());
+    pub(crate) fn explain(&self, package: &str) -> Result<(Targeting, Option<Why>)> {
+        let kernels = KernelCheck::new(self.engine);
         self.channels
             .look_up(self.engine, self.request.machine.platform, |indexes| {
                 let mut posed = self.pose(indexes, &kernels)?;
@@ -180,7 +177,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Lets `look` put questions of its own to the request's catalog.
-    pub fn examine<T>(
+    pub(crate) fn examine<T>(
         &self,
         kernels: &KernelCheck,
         look: impl Fn(&Catalog<'_>, &Problem) -> Result<T, LookupError>,
@@ -252,10 +249,13 @@ impl<'a> Solver<'a> {
 impl Posed<'_> {
     /// Rules out what an install would, and the package's other builds that are known not to run.
     fn reject_builds_without_kernels(&mut self, package: &str) -> Result<()> {
-        let Some(gpu) = self.problem.target.gpu_with_devices().cloned() else {
+        if self.problem.target.gpu_with_devices().is_none() {
             return Ok(());
+        }
+        let solve_once = |problem: &Problem| {
+            Ok(gpuenv_solve::solve(&self.catalog, problem, &|_| {})
+                .map_err(|failure| failure.error)?)
         };
-        let solve_once = |problem: &Problem| Ok(gpuenv_solve::select(&self.catalog, problem)?);
         // A request without an answer is explained by the caller.
         let Ok(solution) = self.kernels.solve(&mut self.problem, &solve_once) else {
             return Ok(());
@@ -267,9 +267,9 @@ impl Posed<'_> {
             ..
         } = &self.problem;
         let builds =
-            gpuenv_solve::search(&self.catalog, &[package.parse()?], target, virtual_packages)?;
-        let mut known = self.kernels.notes.rejections(&builds, &gpu);
-        known.retain(|rejection| !solution.gpu_workers.contains(&rejection.builds));
+            gpuenv_solve::search(&self.catalog, &[package.parse()?], target, virtual_packages);
+        let mut known = self.kernels.rejections_among(&builds, target);
+        known.retain(|rejection| !solution.kernel_checked.contains(&rejection.builds));
         self.problem.rejections.extend(known);
         Ok(())
     }

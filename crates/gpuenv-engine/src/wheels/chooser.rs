@@ -1,11 +1,9 @@
 //! Runs a choice of wheels with the right tools and settings.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::{pip::Section, requirements::Requirements};
+use gpuenv_model::facts::FACTS;
 use gpuenv_prefix::Environment;
-use gpuenv_pypi::{
-    BinaryNotes, ChoiceRequest, PypiError, Selection, Session, UvSetup, marker_values,
-};
+use gpuenv_pypi::{ChoiceRequest, PypiError, Selection, Session, UvSetup, marker_values};
 use gpuenv_solve::graph::name_of;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 
@@ -19,12 +17,11 @@ pub(crate) struct Chooser<'a> {
     pub toolbox: Toolbox<'a>,
     /// The environment that the wheels are for, with its packages as they are now, if it exists.
     pub environment: Option<(&'a Environment, &'a [RepoDataRecord])>,
-    pub notes: &'a BinaryNotes,
 }
 
 impl Chooser<'_> {
     /// The outer error is about the tools, and the inner one about the requirements.
-    pub fn choose(
+    pub(crate) fn choose(
         &self,
         records: &[RepoDataRecord],
         request: ChoiceRequest<'_>,
@@ -33,7 +30,7 @@ impl Chooser<'_> {
     }
 
     /// `records` are the conda packages that the wheels are to go with.
-    pub fn run<T>(
+    pub(crate) fn run<T>(
         &self,
         records: &[RepoDataRecord],
         request: ChoiceRequest<'_>,
@@ -88,10 +85,11 @@ impl Chooser<'_> {
         }
         let report = |event: gpuenv_pypi::Event<'_>| engine.pass_on_pypi_event(event);
         let session = Session {
+            resolver: &gpuenv_pypi::Uv,
             network: &network,
             setup: &UvSetup::new(&network),
             tools: &tools,
-            notes: self.notes,
+            notes: engine.binaries(),
             report: &report,
         };
         let request = ChoiceRequest {

@@ -22,7 +22,7 @@ pub(crate) struct Supplied {
 }
 
 impl Supplied {
-    pub fn after_change(
+    pub(crate) fn after_change(
         engine: &Engine,
         installed: &InstalledWheels,
         after: &[RepoDataRecord],

@@ -1,8 +1,9 @@
 //! Puts a plan's wheels into the form that a transaction takes.
 
 use gpuenv_manifest::Address;
-use gpuenv_prefix::{CachedWheel, WheelToLink};
+use gpuenv_prefix::WheelToLink;
 use gpuenv_pypi::{PlannedWheel, Source, WheelPlan};
+use gpuenv_store::CachedWheel;
 
 fn linked(plan: &WheelPlan) -> impl Iterator<Item = &PlannedWheel> {
     plan.install

@@ -3,12 +3,15 @@
 //! conda's packages are solved first. Where one of them keeps a wheel out, or they use another CUDA
 //! than the wheels can, they are solved again within limits that hold for this command alone.
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use gpuenv_pypi::{FixedPackages, PypiError, Selection};
-use gpuenv_solve::{Kinds, Spec, Variant, graph::name_of};
+use gpuenv_solve::{Kinds, Spec, graph::name_of};
 use rattler_conda_types::RepoDataRecord;
 
-use crate::{error::Result, records::toolkit_of};
+use crate::{
+    error::{Error, Result},
+    records::toolkit_of,
+};
 
 /// After this many rounds of moving conda's packages, the wheels have to fit them as they are.
 const MAX_ROUNDS: usize = 4;
@@ -64,6 +67,7 @@ pub(crate) fn solve_together<C: CondaSide>(
                     conda = moved;
                     limits = tighter;
                 }
+                Err(error) if error.is_inconclusive => return Err(error),
                 // Moving another package has seen to this one too.
                 Ok(_) if rounds == 0 => {}
                 _ => {
@@ -79,10 +83,11 @@ pub(crate) fn solve_together<C: CondaSide>(
 
     if let Some(major) = selection.differing_major {
         limits.push(format!("{} {major}.*", FACTS.packages.version_marker).parse()?);
-        if let Ok(moved) = solve(&limits)
+        if let Some(moved) = if_any(solve(&limits))?
             && toolkit_of(moved.records()).is_some_and(|toolkit| toolkit.major == major)
             && keeps_variants(conda.records(), moved.records())
-            && let Some(Ok(again)) = choose(&moved, &FixedPackages::All)?
+            && let Some(outcome) = choose(&moved, &FixedPackages::All)?
+            && let Some(again) = if_any(outcome.map_err(Error::from))?
         {
             conda = moved;
             selection = again;
@@ -90,6 +95,14 @@ pub(crate) fn solve_together<C: CondaSide>(
     }
     selection.note_held_back_by_conda(&given_up, &stuck);
     Ok((conda, Some(selection)))
+}
+
+/// `None` if there is no answer, as opposed to no way to find out.
+fn if_any<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.is_inconclusive => Err(error),
+        outcome => Ok(outcome.ok()),
+    }
 }
 
 fn has_moved(package: &str, before: &[RepoDataRecord], after: &[RepoDataRecord]) -> bool {
@@ -102,8 +115,5 @@ fn has_moved(package: &str, before: &[RepoDataRecord], after: &[RepoDataRecord])
 
 /// No CUDA build is given up for a wheel's sake.
 fn keeps_variants(before: &[RepoDataRecord], after: &[RepoDataRecord]) -> bool {
-    let (old, new) = (Kinds::of(before), Kinds::of(after));
-    let is_lost =
-        |name| old.get(name).variant == Variant::CUDA && new.get(name).variant == Variant::Cpu;
-    !after.iter().map(name_of).any(is_lost)
+    gpuenv_model::lost_gpu(Kinds::of(before).variants(), Kinds::of(after).variants()).is_empty()
 }

@@ -6,18 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::{Target, facts::FACTS};
 use gpuenv_index::name_of_spec;
 use gpuenv_manifest::requirements::PipOptions;
+use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::{
-    CachedWheel, Changes, Environment, Guard, LinkMode, Transaction, WheelChanges, WheelToLink,
-    activation::path_with,
-    history,
-    state::{Targets, WheelState},
-    wheels::python_info,
+    Changes, Environment, Guard, LinkMode, Transaction, WheelChanges, WheelToLink,
+    activation::path_with, history, state::Targets, wheels::python_info,
 };
 use gpuenv_pypi::{Tools, find_resolver_wheel, is_suitable_uv};
 use gpuenv_solve::{Mode, graph::name_of, targeting::Flag};
+use gpuenv_store::CachedWheel;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use rattler_digest::{Sha256, compute_bytes_digest};
 
@@ -49,7 +47,7 @@ impl Toolbox<'_> {
     /// The tools for wheels that are to go with the conda packages `records`.
     ///
     /// `environment` holds the same Python already, if it is given.
-    pub fn tools(
+    pub(crate) fn tools(
         &self,
         records: &[RepoDataRecord],
         platform: Subdir,
@@ -75,7 +73,7 @@ impl Toolbox<'_> {
 
     /// The same Python in the cache, if that takes no download. uv has to start a Python that is
     /// new to it, which takes longer than a resolution, and it remembers this one.
-    pub fn familiar_python(&self, records: &[RepoDataRecord]) -> Option<PathBuf> {
+    pub(crate) fn familiar_python(&self, records: &[RepoDataRecord]) -> Option<PathBuf> {
         let cache = self.engine.package_cache();
         if python_with_pip(records)
             .iter()
@@ -88,7 +86,7 @@ impl Toolbox<'_> {
     }
 
     /// The environment's uv, else that on `PATH`, else one from the channels or the default index.
-    pub fn uv(&self, prefix: Option<&Path>) -> Result<PathBuf> {
+    pub(crate) fn uv(&self, prefix: Option<&Path>) -> Result<PathBuf> {
         let found = self
             .uv_at_hand(prefix)
             .or_else(|| self.uv_from_channels())
@@ -221,13 +219,13 @@ Error::new(ErrorCode::Pip, message)
         // The tools are no part of the environment, and old ones would not do.
         solver.cutoff = None;
         Ok(solver
-            .solve(&KernelCheck::new(self.engine.cache()))?
+            .solve(&KernelCheck::new(self.engine))?
             .solution
             .records)
     }
 
     /// Makes an environment that nobody is asked about, unless it is there already.
-    pub fn install(
+    pub(crate) fn install(
         &self,
         prefix: &Path,
         records: &[RepoDataRecord],
@@ -242,7 +240,19 @@ Error::new(ErrorCode::Pip, message)
         Restrictions::of(self.engine)?.check_packages(records)?;
         let changes = Changes::between(&[], records, |_| false);
         let cache = self.engine.package_cache();
+        let link: Vec<_> = wheels
+            .iter()
+            .map(|wheel| WheelToLink {
+                wheel,
+                is_requested: false,
+                direct_url: None,
+            })
+            .collect();
         let transaction = Transaction {
+            wheels: WheelChanges {
+                link: &link,
+                ..WheelChanges::default()
+            },
             guard: &guard,
             installed: None,
             changes: &changes,
@@ -258,20 +268,7 @@ Error::new(ErrorCode::Pip, message)
             link_mode: LinkMode::HardLink,
             events: &events,
         };
-        let link: Vec<_> = wheels
-            .iter()
-            .map(|wheel| WheelToLink {
-                wheel,
-                is_requested: false,
-                direct_url: None,
-            })
-            .collect();
-        let wheel_changes = WheelChanges {
-            unlink: &[],
-            link: &link,
-            state: &WheelState::default(),
-        };
-        Ok(transaction.run_with_wheels(&wheel_changes, || Ok(()))?)
+        Ok(transaction.run(|| Ok(()))?)
     }
 }
 

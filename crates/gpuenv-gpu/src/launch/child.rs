@@ -5,8 +5,12 @@ use std::{
     error::Error,
     ffi::{CStr, OsString, c_void},
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    process::{self, ExitCode},
+    io::{
+        Read, Seek, SeekFrom, Write, {self},
+    },
+    process::{
+        ExitCode, {self},
+    },
     ptr,
 };
 

@@ -2,9 +2,10 @@
 
 use std::{ffi::OsString, path::PathBuf, str::FromStr};
 
+use gpuenv_model::CudaVersion;
 use serde::{Deserialize, Serialize};
 
-use crate::{devices::Device, driver_api::DriverError, version::CudaVersion};
+use crate::{devices::Device, driver_api::DriverError};
 
 /// The argument that makes the executable act as a launching child. Those of a [`Job`] follow it.
 pub const CHILD_ARGUMENT: &str = "__launch";

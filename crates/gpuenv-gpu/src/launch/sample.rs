@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gpuenv_model::{Capability, CudaVersion, facts::FACTS, kernels::Kernels};
 use object::{
     Endianness, ReadCache,
     elf::FileHeader64,
@@ -13,12 +14,7 @@ use object::{
 };
 
 use super::protocol::FatbinPlace;
-use crate::{
-    elf,
-    facts::FACTS,
-    kernels::{Kernels, fatbin_containers, read_without_empty_modules},
-    version::{Capability, CudaVersion},
-};
+use crate::{elf, empty_modules::read_without_empty_modules, fatbin::fatbin_containers};
 
 /// The code in `__nv_relfatbin` has to be linked first, so the driver cannot load it as it is.
 const LOADABLE_SECTION: &[u8] = b".nv_fatbin";
@@ -26,7 +22,6 @@ const MOST_FATBINS_PER_PACKAGE: usize = 8;
 
 /// One container of GPU code, which the driver can load by itself.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Fatbin {
     pub place: FatbinPlace,
     pub kernels: Kernels,
@@ -34,7 +29,6 @@ pub struct Fatbin {
 
 /// The GPU code of a package.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct PackageCode {
     pub name: String,
     /// All of it, loadable or not.

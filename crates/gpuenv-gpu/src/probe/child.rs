@@ -4,7 +4,9 @@ use std::{ffi::OsStr, io::Write};
 
 use super::protocol::Message;
 use crate::{
-    devices::{self, Device},
+    devices::{
+        Device, {self},
+    },
     driver_api::{Driver, DriverError},
 };
 

@@ -3,7 +3,9 @@
 use std::{
     env,
     ffi::{CString, OsStr, OsString},
-    fs::{self, DirEntry},
+    fs::{
+        DirEntry, {self},
+    },
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::Path,
 };

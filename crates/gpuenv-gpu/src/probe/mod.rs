@@ -16,7 +16,9 @@ mod search;
 
 pub use child::run_child;
 #[cfg(unix)]
-pub use circumstances::{circumstances, file_identity};
+pub use circumstances::circumstances;
+#[cfg(unix)]
+pub use circumstances::file_identity;
 pub use outcome::{Probe, State};
 pub use parent::probe;
 pub use protocol::CHILD_ARGUMENT;

@@ -1,8 +1,9 @@
 //! What the probe found.
 
+use gpuenv_model::{CudaVersion, Gpu};
 use serde::{Deserialize, Serialize};
 
-use crate::{devices::Device, gpu::Gpu, version::CudaVersion};
+use crate::devices::Device;
 
 /// The condition of the driver.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

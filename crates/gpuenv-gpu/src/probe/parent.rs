@@ -1,10 +1,14 @@
 //! The probe's parent, which starts a child for each candidate library and judges the answers.
 
 use std::{
-    io::{self, BufRead, BufReader},
+    io::{
+        BufRead, BufReader, {self},
+    },
     path::Path,
     process::{Child, ChildStdout, Command, Stdio},
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    sync::mpsc::{
+        Receiver, RecvTimeoutError, Sender, {self},
+    },
     thread,
     time::{Duration, Instant},
 };

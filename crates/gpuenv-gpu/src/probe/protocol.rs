@@ -1,8 +1,9 @@
 //! What the probe's parent and child say to each other.
 
+use gpuenv_model::CudaVersion;
 use serde::{Deserialize, Serialize};
 
-use crate::{devices::Device, version::CudaVersion};
+use crate::devices::Device;
 
 /// The argument that makes the executable act as the probe's child. A library follows it.
 pub const CHILD_ARGUMENT: &str = "__probe";

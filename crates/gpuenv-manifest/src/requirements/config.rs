@@ -48,7 +48,6 @@ const REFUSED: [&str; 16] = [
 pub(super) type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct PipConfig {
     pub options: PipOptions,
     /// URLs and absolute paths.

@@ -20,7 +20,6 @@ use crate::{
 
 /// A requirements file, a `pyproject.toml` or a `pylock.toml`, as a pip section.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct RequirementsFile {
     pub section: pip::Section,
     /// As a conda version spec.

@@ -25,6 +25,7 @@ pub(super) enum Flag {
     ProjectIndex,
     IndexName,
     UvSetting,
+    LeaveOut,
     SetupOption,
     IgnoredWithValue,
     RequireHashes,
@@ -106,11 +107,12 @@ const OWN_OPTIONS: &[(&str, Flag)] = &[
     ("--project-index", Flag::ProjectIndex),
     ("--named-index", Flag::IndexName),
     ("--uv-setting", Flag::UvSetting),
+    ("--leave-out", Flag::LeaveOut),
 ];
 
 impl Flag {
     /// The long name.
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         let mut all = FILE_OPTIONS
             .iter()
             .chain(COMMAND_LINE_OPTIONS)
@@ -120,7 +122,7 @@ impl Flag {
     }
 
     /// A line that gives this option. One that some pip would refuse is a comment to pip.
-    pub fn line(self, value: &str) -> String {
+    pub(super) fn line(self, value: &str) -> String {
         let is_own = matches!(
             self,
             Self::AllReleases
@@ -133,6 +135,7 @@ impl Flag {
                 | Self::ProjectIndex
                 | Self::IndexName
                 | Self::UvSetting
+                | Self::LeaveOut
         );
         let start = if is_own { OWN_LINE_START } else { "" };
         match value {
@@ -142,7 +145,7 @@ impl Flag {
     }
 
     /// Refuses a value that gpuenv cannot obey.
-    pub fn check(self, value: &str) -> Result<(), String> {
+    pub(super) fn check(self, value: &str) -> Result<(), String> {
         let choices: &[&str] = match self {
 Self::SetupOption => return Err("pip has dropped `--global-option` and `--install-option`; write `--config-settings=--build-option=OPTION`".into()),
 Self::ConfigSettings if !value.contains('=') => return Err("`--config-settings` takes `KEY=VALUE`".into()),
@@ -206,7 +209,7 @@ pub(super) struct Line<'a> {
 
 impl<'a> Line<'a> {
     /// `line` is trimmed and has no comment.
-    pub fn parse(line: &'a str) -> Result<Self, String> {
+    pub(super) fn parse(line: &'a str) -> Result<Self, String> {
         let mut options = Vec::new();
         let mut rest = line;
         let mut is_editable = false;

@@ -24,7 +24,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn of(path: &Path, text: &str) -> Self {
+    pub(super) fn of(path: &Path, text: &str) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let has_lock_name = name.starts_with("pylock.") && name.ends_with(".toml");
         let is_project_table = |line: &str| matches!(line, "[project]" | "[tool.poetry]");

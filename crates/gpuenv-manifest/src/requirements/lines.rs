@@ -21,6 +21,7 @@ pub(super) fn logical_lines(text: &str) -> Vec<(usize, String)> {
         let part = line.trim_end_matches('\\');
         match joined.last_mut() {
             Some((_, start)) if is_continuation => start.push_str(part),
+            _ if line.is_empty() => {}
             _ => joined.push((number, part.to_owned())),
         }
         is_continuation = line.ends_with('\\');

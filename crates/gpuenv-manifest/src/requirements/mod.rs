@@ -29,8 +29,7 @@ mod uv_settings;
 
 pub use config::PipConfig;
 pub use file::RequirementsFile;
-pub use lines::OWN_LINE_START;
-pub use lines::quoted;
+pub use lines::{OWN_LINE_START, quoted};
 pub use marker::MarkerValues;
 pub use options::{ALL, PipOptions};
 pub use project_index::{Ground, ProjectIndex};

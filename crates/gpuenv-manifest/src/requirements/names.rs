@@ -39,7 +39,7 @@ pub(super) struct Named<'a> {
 }
 
 impl<'a> Named<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, String> {
+    pub(super) fn parse(text: &'a str) -> Result<Self, String> {
         let is_in_name =
             |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
         let after_name = text.trim_start_matches(is_in_name);

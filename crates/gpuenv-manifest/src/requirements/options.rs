@@ -41,6 +41,8 @@ pub struct PipOptions {
     pub only_final: Vec<String>,
     /// `KEY=VALUE`, for each build that has none of its own.
     pub config_settings: Vec<String>,
+    /// Projects that are not installed although others need them.
+    pub left_out: Vec<String>,
     /// Lines of TOML that are handed on to uv, such as `override-dependencies = ["numpy<2"]`.
     pub uv_settings: Vec<String>,
 }
@@ -115,7 +117,8 @@ impl PipOptions {
             .iter()
             .filter(|tie| tie.ground == Ground::Stated);
         let project_indexes: Vec<_> = stated.map(ToString::to_string).collect();
-        let lists: [(Flag, &[String]); 16] = [
+        let lists: [(Flag, &[String]); 17] = [
+            (Flag::LeaveOut, &self.left_out),
             (Flag::IndexUrl, self.index_url.as_slice()),
             (Flag::ExtraIndexUrl, &self.first_indexes),
             (Flag::ExtraIndexUrl, &self.extra_index_urls),
@@ -178,6 +181,7 @@ impl PipOptions {
             Flag::AllReleases => choose_format(value, &mut self.all_releases, &mut self.only_final),
             Flag::OnlyFinal => choose_format(value, &mut self.only_final, &mut self.all_releases),
             Flag::ConfigSettings => push_new(&mut self.config_settings, value.to_owned()),
+            Flag::LeaveOut => push_new(&mut self.left_out, value.to_owned()),
             Flag::UvSetting => push_new(&mut self.uv_settings, value.to_owned()),
             Flag::Requirement
             | Flag::Constraint

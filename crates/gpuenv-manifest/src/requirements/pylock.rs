@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use super::{
     location,
-    marker::{self, Condition},
+    marker::{
+        Condition, {self},
+    },
     names::normal_name,
     options::push_new,
     requirement::{Requirement, parse_sha256},

@@ -17,7 +17,6 @@ const SHA256_DIGITS: usize = 64;
 const OPERATORS: [&str; 8] = ["===", "==", "~=", "!=", "<=", ">=", "<", ">"];
 
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Requirement {
     /// One line that means the same to uv and to pip, in a requirements file in any folder.
     ///
@@ -67,6 +66,29 @@ impl Requirement {
             other.add_marker(marker);
         }
         Some(other)
+    }
+
+    /// The same requirement with other extras.
+    pub fn with_extras(&self, extras: &[String]) -> Option<Self> {
+        if extras == self.extras {
+            return Some(self.clone());
+        }
+        let extras = format!("[{}]", extras.join(","));
+        let line = match (&self.name, &self.location) {
+            (_, Some(location)) if self.is_editable => format!("-e {location}{extras}"),
+            (Some(name), Some(location)) => format!("{name}{extras} @ {location}"),
+            (Some(name), None) => format!("{name}{extras}{}", self.specifiers),
+            (None, location) => format!("{}{extras}", location.as_ref()?),
+        };
+        let mut other = Self::parse(&line, Path::new("")).ok()?;
+        if let Some(marker) = &self.marker {
+            other.add_marker(marker);
+        }
+        Some(Self {
+            hashes: self.hashes.clone(),
+            config_settings: self.config_settings.clone(),
+            ..other
+        })
     }
 
     pub(super) fn from_line(line: &Line<'_>, folder: &Path) -> Result<Self, String> {

@@ -29,13 +29,33 @@ pub struct ListedFile {
 }
 
 impl Requirements {
+    /// The projects that are asked for by name.
+    pub fn names(&self) -> HashSet<&str> {
+        self.requirements
+            .iter()
+            .filter_map(|requirement| requirement.name.as_deref())
+            .collect()
+    }
+
     /// A later requirement replaces all earlier ones of its name. The rest adds up.
     ///
     /// Where either of two requirements has no name, their locations are compared.
     pub fn merge(&mut self, later: Self) {
-        self.requirements.retain(|earlier| {
-            let replaces = |requirement: &Requirement| is_same_project(earlier, requirement);
-            !later.requirements.iter().any(replaces)
+        let names = later.names();
+        let unnamed: Vec<_> = later
+            .requirements
+            .iter()
+            .filter(|requirement| requirement.name.is_none())
+            .collect();
+        self.requirements.retain(|earlier| match &earlier.name {
+            Some(name) => {
+                !names.contains(name.as_str())
+                    && !unnamed.iter().any(|other| is_same_project(earlier, other))
+            }
+            None => !later
+                .requirements
+                .iter()
+                .any(|other| is_same_project(earlier, other)),
         });
         self.requirements.extend(later.requirements);
         for constraint in later.constraints {

@@ -15,7 +15,7 @@ pub(super) const SCALARS: &str = "\
     remote_backoff_factor remote_connect_timeout_secs remote_max_retries repodata_threads \
     repodata_use_zst report_errors restore_free_channel rollback_enabled root_prefix \
     safety_checks sat_solver self_update separate_format_cache shortcuts show_banner \
-    show_channel_urls signing_metadata_url_base solver solver_ignore_timestamps ssl_no_revoke \
+    show_channel_urls signing_metadata_url_base solver_ignore_timestamps ssl_no_revoke \
     trace unsatisfiable_hints unsatisfiable_hints_check_depth update_dependencies update_modifier \
     use_index_cache use_local use_lockfiles use_only_tar_bz2 use_pip use_uv verbose verbosity \
     verify_threads";

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::{
-    configuration::Configuration,
     defaults,
-    keys::{self, Key, Shape},
+    keys::{
+        Key, Shape, {self},
+    },
+    load::Settings,
 };
 
 /// One setting that gpuenv reads. The texts are Markdown, and empty where there is nothing to say.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct SettingDescription {
     pub name: &'static str,
     /// The other names that conda has for it.
@@ -23,7 +24,7 @@ pub struct SettingDescription {
 
 /// Every setting that gpuenv reads, in the order of their names.
 pub fn describe_settings() -> Vec<SettingDescription> {
-    let unconfigured = serde_json::to_value(Configuration::default()).unwrap_or_default();
+    let unconfigured = serde_json::to_value(Settings::default()).unwrap_or_default();
     let describe = |&key: &Key| {
         let value = &unconfigured[key.name];
         let default = match (default_time(key), value.as_bool(), value.as_str()) {
@@ -70,7 +71,7 @@ mod tests {
 
     #[test]
     fn the_described_settings_are_the_fields_that_the_code_reads() {
-        let configuration = serde_json::to_value(Configuration::default()).unwrap();
+        let configuration = serde_json::to_value(Settings::default()).unwrap();
         let mut fields: Vec<_> = configuration.as_object().unwrap().keys().collect();
         fields.sort();
         let described: Vec<_> = describe_settings().iter().map(|each| each.name).collect();

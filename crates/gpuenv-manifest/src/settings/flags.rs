@@ -46,7 +46,7 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    pub fn read(text: &str, key: Key) -> Self {
+    pub(super) fn read(text: &str, key: Key) -> Self {
         let lines: Vec<&str> = text.lines().collect();
         let mut flags = Self::default();
         for (index, line) in lines[lines_of_setting(&lines, key)].iter().enumerate() {
@@ -65,7 +65,7 @@ impl Flags {
     }
 
     /// The items or entries that have this flag.
-    pub fn parts_with(&self, wanted: Flag) -> impl Iterator<Item = &str> {
+    pub(super) fn parts_with(&self, wanted: Flag) -> impl Iterator<Item = &str> {
         self.parts
             .iter()
             .filter(move |(_, flag)| *flag == wanted)
@@ -73,7 +73,7 @@ impl Flags {
     }
 
     /// Puts the flags back on a setting that was written anew.
-    pub fn restore_in(&self, rendered: &str) -> String {
+    pub(super) fn restore_in(&self, rendered: &str) -> String {
         let mut text = String::new();
         for (index, line) in rendered.lines().enumerate() {
             let flag = if index == 0 {

@@ -5,7 +5,7 @@ use crate::spelling::nearest;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key {
-    /// The proper name, which is also that of the field in `Configuration`.
+    /// The proper name, which is also that of the field in `Settings`.
     pub name: &'static str,
     pub shape: Shape,
     /// What the manual says, in Markdown. It is empty for a setting that only conda reads.
@@ -248,6 +248,11 @@ pub(super) const KEYS: &[Key] = &[
          downloaded.",
     ),
     Key::new(
+        "solver",
+        Shape::Text,
+        "`rattler` searches with rattler's solver instead of gpuenv's own, as with `--solver`.",
+    ),
+    Key::new(
         "ssl_verify",
         Shape::Text,
         "Certificates are checked unless this is `false`. It may also name a PEM file or a \
@@ -283,18 +288,18 @@ impl Key {
     }
 
     /// The setting that has this name or alias, in upper or lower case.
-    pub fn find(written: &str) -> Option<Self> {
+    pub(super) fn find(written: &str) -> Option<Self> {
         every_key().find(|key| key.is_called(written))
     }
 
-    pub fn is_called(self, written: &str) -> bool {
+    pub(super) fn is_called(self, written: &str) -> bool {
         written.eq_ignore_ascii_case(self.name)
             || self
                 .aliases()
                 .any(|alias| written.eq_ignore_ascii_case(alias))
     }
 
-    pub fn aliases(self) -> impl Iterator<Item = &'static str> {
+    pub(super) fn aliases(self) -> impl Iterator<Item = &'static str> {
         let own = ALIASES
             .into_iter()
             .filter(move |(_, name)| *name == self.name);
@@ -302,12 +307,12 @@ impl Key {
     }
 
     /// Whether it changes what gpuenv does. The others are conda's alone.
-    pub fn is_read(self) -> bool {
+    pub(super) fn is_read(self) -> bool {
         KEYS.contains(&self)
     }
 
     /// Like [`Self::find`], with a message for the user if there is no such setting.
-    pub fn require(written: &str) -> Result<Self, String> {
+    pub(super) fn require(written: &str) -> Result<Self, String> {
         if let Some(key) = Self::find(written) {
             return Ok(key);
         }

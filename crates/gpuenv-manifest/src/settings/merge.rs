@@ -9,9 +9,13 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::{
-    condarc::{self, Setting},
+    condarc::{
+        Setting, {self},
+    },
     flags::{Flag, Flags},
-    keys::{self, Key},
+    keys::{
+        Key, {self},
+    },
     normalize::normalize,
 };
 use crate::{
@@ -43,7 +47,7 @@ struct FixedParts {
 
 impl Merged {
     /// Reads the files, weakest first, and then the variables.
-    pub fn read(files: &[PathBuf], with_mambas: bool) -> Result<Self, ManifestError> {
+    pub(super) fn read(files: &[PathBuf], with_mambas: bool) -> Result<Self, ManifestError> {
         let mut merged = Self::default();
         for path in files {
             merged.add_file(path)?;

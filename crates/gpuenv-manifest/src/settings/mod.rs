@@ -5,7 +5,6 @@
 pub(crate) mod channel_priority;
 mod conda_keys;
 pub(crate) mod condarc;
-pub(crate) mod configuration;
 pub mod defaults;
 pub(crate) mod description;
 pub(crate) mod edit;

@@ -10,6 +10,7 @@ use std::{
 };
 
 use gpuenv_manifest::{expand_with, secrets::is_secret};
+use gpuenv_store::error::DiskError;
 
 use super::{
     etc_conda, nvcc,
@@ -18,7 +19,7 @@ use super::{
     step::Step,
     variable_names::{is_reserved, is_variable_name},
 };
-use crate::{environment::Environment, error::PrefixError};
+use crate::environment::Environment;
 
 /// Builds the steps of an activation, keeping track of the variables as they will then be.
 pub struct Activator<'a> {
@@ -73,7 +74,7 @@ impl<'a> Activator<'a> {
     }
 
     /// With `stack`, the active environment stays in force behind the new one.
-    pub fn activate(mut self, prefix: &Path, stack: bool) -> Result<Vec<Step>, PrefixError> {
+    pub fn activate(mut self, prefix: &Path, stack: bool) -> Result<Vec<Step>, DiskError> {
         let level = self.level();
         let new_level = match self.active_prefix() {
             None => level + 1,
@@ -99,7 +100,7 @@ impl<'a> Activator<'a> {
     }
 
     /// Goes back to the environment that was active before, if there was one.
-    pub fn deactivate(mut self) -> Result<Vec<Step>, PrefixError> {
+    pub fn deactivate(mut self) -> Result<Vec<Step>, DiskError> {
         let Some(active) = self.active_prefix() else {
             return Ok(self.steps);
         };
@@ -128,7 +129,7 @@ impl<'a> Activator<'a> {
         prefix: &Path,
         level: usize,
         replaced_values: ReplacedValues,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let mut folders = binary_folders(prefix);
         folders.extend(self.path_folders());
         self.set_path(folders);
@@ -345,7 +346,7 @@ fn process_variables() -> BTreeMap<String, String> {
 }
 
 /// The variables that an environment sets. The user's win over the packages'.
-fn variables_of(prefix: &Path) -> Result<BTreeMap<String, String>, PrefixError> {
+fn variables_of(prefix: &Path) -> Result<BTreeMap<String, String>, DiskError> {
     let mut variables = etc_conda::package_variables(prefix);
     variables.extend(Environment::at(prefix).variables()?);
     variables.retain(|name, value| {

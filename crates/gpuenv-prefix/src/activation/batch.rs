@@ -12,8 +12,9 @@ use std::{
     process::{Command, Stdio},
 };
 
+use gpuenv_store::error::{Context, DiskError};
+
 use super::step::{Step, set_variables};
-use crate::error::{Context, PrefixError};
 
 pub(super) const SCRIPT_EXTENSION: &str = "bat";
 
@@ -28,7 +29,7 @@ pub(super) fn interpreter() -> PathBuf {
 }
 
 /// Runs the scripts among the steps, and puts what each did to the variables in its place.
-pub(super) fn run_scripts(interpreter: &Path, steps: Vec<Step>) -> Result<Vec<Step>, PrefixError> {
+pub(super) fn run_scripts(interpreter: &Path, steps: Vec<Step>) -> Result<Vec<Step>, DiskError> {
     let mut done = Vec::new();
     for step in steps {
         match step {
@@ -124,8 +125,8 @@ mod tests {
         Step::Set(name.to_owned(), value.to_owned())
     }
 
-    /// The stand-in for cmd.exe reads the scripts as `sh` does.
-    fn run(earlier: &[Step], scripts: &[&str]) -> Result<Vec<Step>, PrefixError> {
+    /// The placeholder for cmd.exe reads the scripts as `sh` does.
+    fn run(earlier: &[Step], scripts: &[&str]) -> Result<Vec<Step>, DiskError> {
         let folder = tempfile::tempdir().unwrap();
         let mut steps = earlier.to_vec();
         for (index, text) in scripts.iter().enumerate() {

@@ -2,6 +2,8 @@
 
 use std::{ffi::OsString, path::Path, process::Command};
 
+use gpuenv_store::error::DiskError;
+
 use super::{
     activator::Activator,
     batch,
@@ -9,7 +11,6 @@ use super::{
     shell::Shell,
     step::{Step, set_variables},
 };
-use crate::error::PrefixError;
 
 /// A command that runs `words` in the environment. A shell comes in between only if there are
 /// scripts to source. On Windows none does, because this call runs the scripts.
@@ -17,7 +18,7 @@ pub fn command_in(
     prefix: &Path,
     label: &dyn Fn(&Path) -> String,
     words: &[OsString],
-) -> Result<Command, PrefixError> {
+) -> Result<Command, DiskError> {
     let activator = Activator::new(Shell::Bash, label);
     if cfg!(windows) {
         // As `conda run` does, this takes the batch scripts. Few packages have one for PowerShell.
@@ -48,7 +49,7 @@ fn plain_command(words: &[OsString]) -> Command {
     command
 }
 
-fn windows_command(steps: Vec<Step>, words: &[OsString]) -> Result<Command, PrefixError> {
+fn windows_command(steps: Vec<Step>, words: &[OsString]) -> Result<Command, DiskError> {
     let steps = batch::run_scripts(&batch::interpreter(), steps)?;
     let mut words = words.to_vec();
     if let Some(program) = words.first_mut() {

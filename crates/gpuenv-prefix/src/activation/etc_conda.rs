@@ -6,9 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gpuenv_store::disk;
 use serde_json::Value;
 
-use crate::{disk, environment::variables_in};
+use crate::environment::variables_in;
 
 /// The scripts to run on entering the environment, in order.
 pub(super) fn activation_scripts(prefix: &Path, extension: &str) -> Vec<PathBuf> {

@@ -6,9 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::{Capability, facts::FACTS};
+use gpuenv_model::{Capability, facts::FACTS};
+use gpuenv_store::disk;
 
-use crate::{disk, environment::Environment};
+use crate::environment::Environment;
 
 /// An environment remembers `--with-nvcc` as this variable, because exports, locks and clones
 /// carry its variables along, in files that conda reads too.

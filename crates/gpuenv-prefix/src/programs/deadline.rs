@@ -2,19 +2,20 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek},
+    io::{
+        Read, Seek, {self},
+    },
     process::{Child, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use super::tether::{Reach, Tether};
+use super::watchdog::{Reach, Watchdog};
 
 const TIME_BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
 /// What a program wrote before it ended or was given up on.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct TimedOutput {
     /// `None` if its time ran out.
     pub status: Option<ExitStatus>,
@@ -32,7 +33,7 @@ pub fn output_within(command: &mut Command, limit: Duration) -> io::Result<Timed
         .stdin(Stdio::null())
         .stdout(stdout.try_clone()?)
         .stderr(stderr.try_clone()?);
-    let (mut child, _tether) = Tether::spawn(command, Reach::Group)?;
+    let (mut child, _tether) = Watchdog::spawn(command, Reach::Group)?;
 
     let start = Instant::now();
     let status = loop {

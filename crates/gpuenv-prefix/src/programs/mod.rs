@@ -1,10 +1,10 @@
 //! Keeps the programs that gpuenv starts from outliving it.
 //!
-//! A `tether` kills a program's process group as soon as gpuenv dies. That cannot reach a process
+//! A `watchdog` kills a program's process group as soon as gpuenv dies. That cannot reach a process
 //! which has left the group, and may come late. So whoever undoes a change first stops all that its
-//! `roster` leads to in the `process_table`, and waits until they are gone.
+//! `process_list` leads to in the `process_table`, and waits until they are gone.
 
 pub(crate) mod deadline;
+pub(crate) mod process_list;
 mod process_table;
-pub(crate) mod roster;
-pub(crate) mod tether;
+pub(crate) mod watchdog;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::disk;
+use gpuenv_store::disk;
 
 // Columns of `/proc/PID/stat`, counted from the one after the program's name.
 const STATE_COLUMN: usize = 0;
@@ -35,7 +35,7 @@ fn file_of(id: u32, name: &str) -> PathBuf {
 
 impl Process {
     /// `None` if the process has ended, even if nobody has collected its status.
-    pub fn running(id: u32) -> Option<Self> {
+    pub(super) fn running(id: u32) -> Option<Self> {
         let bytes = fs::read(file_of(id, "stat")).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let (_, after_name) = text.rsplit_once(") ")?;
@@ -49,7 +49,7 @@ impl Process {
     }
 
     /// Whether it was started with this `NAME=VALUE`.
-    pub fn has_variable(&self, assignment: &str) -> bool {
+    pub(super) fn has_variable(&self, assignment: &str) -> bool {
         let variables = fs::read(file_of(self.id, "environ")).unwrap_or_default();
         variables
             .split(|byte| *byte == 0)
@@ -57,12 +57,12 @@ impl Process {
     }
 
     /// `real_path` holds no link.
-    pub fn has_open(&self, real_path: &Path) -> bool {
+    pub(super) fn has_open(&self, real_path: &Path) -> bool {
         disk::entries(&file_of(self.id, "fd"))
             .any(|entry| fs::read_link(entry.path()).is_ok_and(|target| target == real_path))
     }
 
-    pub fn kill(&self) {
+    pub(super) fn kill(&self) {
         #[cfg(unix)]
         if let Some(id) = rustix::process::Pid::from_raw(self.id.cast_signed()) {
             let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);

@@ -2,23 +2,29 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     path::Path,
 };
 
 use gpuenv_manifest::secrets::with_references;
+use gpuenv_store::{
+    disk::read_optional,
+    error::{Context, DiskError},
+    record::{dist_name, is_damaged_record},
+};
 use rattler_conda_types::RepoDataRecord;
 
 use super::{changes::Changes, fault::step};
 use crate::{
-    disk::read_optional,
     environment::{
         CONDA_META, CONDA_STATE_FILE, Environment, HISTORY_FILE, PREFIX_FILE, PUBLIC_VARIABLES_FILE,
     },
-    error::{Context, PrefixError},
     history::{History, RETIRED_FOLDER, Request, render_revision},
-    record::{dist_name, is_stand_in},
     state::{STATE_FILE, Targets, WheelState},
 };
 
@@ -45,7 +51,7 @@ pub(super) enum Durability {
 impl Bookkeeping<'_> {
     /// Stages the history, the state and the variables as continuations of those of `before`, and
     /// the records of removed packages. Returns the new revision's number.
-    pub fn stage(&self, staging: &Path, before: &Environment) -> Result<usize, PrefixError> {
+    pub(super) fn stage(&self, staging: &Path, before: &Environment) -> Result<usize, DiskError> {
         let mut history = read_optional(&before.meta_path(HISTORY_FILE))?.unwrap_or_default();
         let earlier_revisions = History::parse(&String::from_utf8_lossy(&history)).revisions;
         let revision = earlier_revisions.len();
@@ -72,7 +78,12 @@ impl Bookkeeping<'_> {
             stage_variables(staging, before, &variables)?;
         }
 
-        for record in self.changes.unlink.iter().filter(|old| !is_stand_in(old)) {
+        for record in self
+            .changes
+            .unlink
+            .iter()
+            .filter(|old| !is_damaged_record(old))
+        {
             let name = format!("{RETIRED_FOLDER}/{}", dist_name(record));
             let json = serde_json::to_vec(record).unwrap_or_default();
             stage_meta_file(staging, &name, &json, Durability::Unsynced)?;
@@ -104,7 +115,7 @@ pub(super) fn stage_variables(
     staging: &Path,
     before: &Environment,
     variables: &BTreeMap<String, String>,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let state = before.conda_state_with(variables.clone())?;
     let public = with_references(variables);
     if public != *variables {
@@ -126,7 +137,7 @@ pub(super) fn stage_meta_file(
     name: &str,
     bytes: &[u8],
     durability: Durability,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let path = staging.join(CONDA_META).join(name);
     let write = || -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(staging))?;

@@ -1,14 +1,11 @@
 //! Compares the installed packages with the wanted ones.
 
+use gpuenv_store::record::dist_name;
 use rattler_conda_types::{PackageName, PackageRecord, RepoDataRecord};
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clobber::name_of;
-use crate::{
-    environment::Environment, error::PrefixError, record::dist_name, relative_path::is_bytecode,
-    wheels::python_info,
-};
+use crate::{precedence::in_link_order, wheels::python_info};
 
 /// The difference between two sets of packages.
 #[derive(Debug, Clone, Default)]
@@ -18,9 +15,6 @@ pub struct Changes {
     /// Of two that hold the same file, the later one wins.
     pub link: Vec<RepoDataRecord>,
 }
-
-/// The SHA-256 that a record gives for each path, if it gives one.
-type HashesByPath = FxHashMap<String, Option<String>>;
 
 impl Changes {
     /// `reinstall` picks installed packages that are to be put in afresh.
@@ -48,7 +42,7 @@ impl Changes {
                 unlink.push(old.clone());
             }
         }
-        let mut link = PackageRecord::sort_topologically(wanted.iter().collect());
+        let mut link = in_link_order(wanted);
         link.retain(|record| !staying.contains(&dist_name(record)));
         Self {
             unlink,
@@ -89,37 +83,6 @@ impl Changes {
         sorted
     }
 
-    /// The packages that stay and hold a different file at the same path as a package that goes.
-    /// The file on disk may be that of the package that goes, so they need to be put in afresh.
-    pub fn overlapping(
-        &self,
-        environment: &Environment,
-        installed: &[RepoDataRecord],
-    ) -> Result<Vec<RepoDataRecord>, PrefixError> {
-        let mut unlinked_files = HashesByPath::default();
-        for record in &self.unlink {
-            for file in environment.files(record)? {
-                if !is_bytecode(&file.path) {
-                    unlinked_files.insert(file.path, file.sha256);
-                }
-            }
-        }
-        if unlinked_files.is_empty() {
-            return Ok(Vec::new());
-        }
-        installed
-            .par_iter()
-            .filter(|record| !self.unlink.contains(record))
-            .filter_map(
-                |record| match has_differing_file(environment, record, &unlinked_files) {
-                    Ok(true) => Some(Ok(record.clone())),
-                    Ok(false) => None,
-                    Err(error) => Some(Err(error)),
-                },
-            )
-            .collect()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.unlink.is_empty() && self.link.is_empty()
     }
@@ -145,19 +108,4 @@ fn is_same_archive(old: &RepoDataRecord, new: &RepoDataRecord) -> bool {
         (Some(old_hash), Some(new_hash)) => old_hash == new_hash,
         _ => old.url == new.url,
     }
-}
-
-fn has_differing_file(
-    environment: &Environment,
-    record: &RepoDataRecord,
-    other_files: &HashesByPath,
-) -> Result<bool, PrefixError> {
-    for file in environment.files(record)? {
-        if let Some(other_hash) = other_files.get(&file.path)
-            && *other_hash != file.sha256
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeMap, fs, io, path::Path};
 
+use gpuenv_store::{
+    cache::contents::hash_file,
+    error::{Context, DiskError},
+    events::{Event, Events},
+    relative_path::{is_bytecode, parent},
+};
 use rattler_conda_types::RepoDataRecord;
 use rustc_hash::FxHashMap;
 
 use super::{fault::step, share::hard_link_or_copy};
-use crate::{
-    cache::contents::hash_file,
-    environment::CONDA_META,
-    error::{Context, PrefixError},
-    events::{Event, Events},
-    relative_path::{is_bytecode, parent},
-};
+use crate::environment::CONDA_META;
 
 /// The folder in `conda-meta` that keeps replaced files which were edited or which no package owned,
 /// by revision.
@@ -36,7 +36,7 @@ pub(super) struct Claim<'a> {
 /// Fails if a file is to be where a folder is needed. Neither can give way, as one file can.
 pub(super) fn refuse_files_at_folders<'a>(
     claims: impl Iterator<Item = Claim<'a>> + Clone,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let mut folder_owners: FxHashMap<&str, &str> = FxHashMap::default();
     for claim in claims.clone() {
         let mut folder = if claim.is_folder {
@@ -52,7 +52,7 @@ pub(super) fn refuse_files_at_folders<'a>(
     }
     for file in claims.filter(|claim| !claim.is_folder) {
         if let Some(other) = folder_owners.get(file.path) {
-            return Err(PrefixError::BadPackage {
+            return Err(DiskError::BadPackage {
                 package: file.owner.to_owned(),
                 cause: format!("its file `{}` is a folder in {other}", file.path),
             });
@@ -107,7 +107,7 @@ pub(super) fn keep_files(
     staging: &Path,
     revision: usize,
     events: &dyn Events,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let Some(&first_path) = paths.first() else {
         return Ok(());
     };

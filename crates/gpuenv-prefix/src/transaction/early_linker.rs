@@ -13,6 +13,14 @@ use std::{
     },
 };
 
+use gpuenv_store::{
+    cache::cached_package::CachedPackage,
+    deletion,
+    interrupt::{
+        CleanUp, CleanUpKind, {self},
+    },
+    relative_path::{is_plain_path, parent},
+};
 use rattler::install::PythonInfo;
 use rattler_conda_types::RepoDataRecord;
 use rustc_hash::FxHashMap;
@@ -24,13 +32,7 @@ use super::{
     layout::{Content, PackageLayout},
     share::{LinkMode, SharingMethod, is_same_device},
 };
-use crate::{
-    cache::cached_package::CachedPackage,
-    deletion,
-    interrupt::{self, CleanUp, CleanUpKind},
-    relative_path::{is_plain_path, parent},
-    wheels::python_info,
-};
+use crate::wheels::python_info;
 
 /// The folder, within the work folder, that the files are linked into.
 const TREE_FOLDER: &str = "early";

@@ -7,6 +7,14 @@ use std::{
     sync::{Arc, Mutex, RwLock},
 };
 
+use gpuenv_store::{
+    disk::{entry_names, exists, is_real_folder},
+    error::{Context, DiskError},
+    events::{Event, Events},
+    interrupt::{CleanUp, CleanUpKind},
+    lock::{Access, IfBusy, Lock, TemporaryLock, lock_folder},
+    mounts::is_mount_point,
+};
 use tracing::debug;
 
 use super::{
@@ -16,15 +24,7 @@ use super::{
     user_files::{Division, KEPT_NOTICE},
     workspace::{UndoReason, Workspace, timed},
 };
-use crate::{
-    disk::{entry_names, exists, is_real_folder},
-    environment::Environment,
-    error::{Context, PrefixError},
-    events::{Event, Events},
-    interrupt::{CleanUp, CleanUpKind},
-    lock::{Access, IfBusy, Lock, TemporaryLock, lock_folder},
-    mounts::is_mount_point,
-};
+use crate::environment::Environment;
 
 /// Link scripts and pip get the prefix in this variable, so that a gpuenv which they run does not
 /// wait for its own caller.
@@ -97,8 +97,8 @@ pub(super) fn is_out_of_room(error: &io::Error) -> bool {
     )
 }
 
-fn seems_busy(prefix: &Path, lock_file: &Path) -> PrefixError {
-    PrefixError::Io {
+fn seems_busy(prefix: &Path, lock_file: &Path) -> DiskError {
+    DiskError::Io {
         action: "lock",
         path: prefix.to_owned(),
         cause: io::Error::other(format!(
@@ -110,7 +110,7 @@ fn seems_busy(prefix: &Path, lock_file: &Path) -> PrefixError {
 
 impl Guard {
     /// Waits for the environment, which need not exist yet.
-    pub fn acquire(environment: &Environment, events: &dyn Events) -> Result<Self, PrefixError> {
+    pub fn acquire(environment: &Environment, events: &dyn Events) -> Result<Self, DiskError> {
         Self::wait_for(environment, IfFull::Fail, events)
     }
 
@@ -118,7 +118,7 @@ impl Guard {
     pub fn acquire_for_removal(
         environment: &Environment,
         events: &dyn Events,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         Self::wait_for(environment, IfFull::GoWithout, events)
     }
 
@@ -126,7 +126,7 @@ impl Guard {
         environment: &Environment,
         if_full: IfFull,
         events: &dyn Events,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         let prefix = &environment.prefix;
         if is_held_by_parent_process(environment) {
             let cause = "a script cannot change the environment that is being installed";
@@ -143,7 +143,7 @@ impl Guard {
         if_busy: IfBusy,
         if_full: IfFull,
         events: &dyn Events,
-    ) -> Result<Option<Self>, PrefixError> {
+    ) -> Result<Option<Self>, DiskError> {
         let prefix = &environment.prefix;
         let sites = Sites::of(prefix);
         let made_folders = clean_up_missing_folders(&sites.beside.workspace.root);
@@ -221,7 +221,7 @@ impl Guard {
 
     /// Returns false if there was no room for a lock file. Nobody else can have had that lock
     /// either, so this fails only if somebody has taken it since.
-    pub(super) fn has_its_locks(&self) -> Result<bool, PrefixError> {
+    pub(super) fn has_its_locks(&self) -> Result<bool, DiskError> {
         match self.missing_locks.iter().find(|path| exists(path)) {
             Some(taken) => Err(seems_busy(&self.environment.prefix, taken)),
             None => Ok(self.missing_locks.is_empty()),
@@ -255,7 +255,7 @@ impl Guard {
     }
 
     /// Fails unless the prefix is absent, is or was an environment, or is as empty as it has to be.
-    pub fn refuse_foreign_folder(&self) -> Result<(), PrefixError> {
+    pub fn refuse_foreign_folder(&self) -> Result<(), DiskError> {
         let prefix = &self.environment.prefix;
         if !exists(prefix) || self.environment.exists() || exists(&prefix.join(KEPT_NOTICE)) {
             return Ok(());
@@ -263,7 +263,7 @@ impl Guard {
         if prefix.is_dir() && !self.holds_more_than(self.tolerated_entries) {
             return Ok(());
         }
-        Err(PrefixError::NotAnEnvironment(prefix.clone()))
+        Err(DiskError::NotAnEnvironment(prefix.clone()))
     }
 
     /// Counts the prefix's files and folders at every depth, but only as far as the limit.
@@ -378,7 +378,7 @@ fn recover_workspace(
     workspace: &Workspace,
     prefix: &Path,
     events: &dyn Events,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     if !exists(&workspace.folder) {
         return Ok(());
     }

@@ -2,6 +2,16 @@
 
 use std::{collections::BTreeMap, fs, io, path::Path};
 
+use gpuenv_store::{
+    cache::{cached_package::CachedPackage, contents::Hashing},
+    disk::{
+        exists, was_never_written, {self},
+    },
+    error::{Context, DiskError},
+    events::{Event, Events},
+    record::{dist_name, is_damaged_record},
+    unsynced,
+};
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use rustc_hash::FxHashSet;
 use tracing::debug;
@@ -9,34 +19,34 @@ use tracing::debug;
 use super::{
     bookkeeping::{Bookkeeping, Durability, stage_meta_file},
     changes::Changes,
-    clobber::{self, Irreplaceable},
+    clobber::{
+        Irreplaceable, {self},
+    },
     early_linker::EarlyLinker,
     fault::step,
     guard::{FolderSwap, Guard},
     journal::Journal,
-    layout::{self, PackageLayout},
+    layout::{
+        PackageLayout, {self},
+    },
     link::Linker,
-    moves::{self, Arrivals},
+    moves::{
+        Arrivals, {self},
+    },
     resolver::LinkResolver,
     scripts::{run_link_script, script_path},
     share::LinkMode,
     snapshot,
     staying::{StayingFiles, edited_files, is_worth_reporting},
     user_files::{Division, EARLIER_FILES},
-    wheel_changes::{WheelChanges, WheelToLink, WheelWork},
+    wheel_changes::{WheelChanges, WheelToLink},
     wheel_link::{WheelLinker, WheelPaths},
     workspace::{Workspace, timed},
 };
 use crate::{
-    cache::{cached_package::CachedPackage, contents::Hashing},
-    disk::{self, exists},
-    environment::{CONDA_META, Environment, was_never_written},
-    error::{Context, PrefixError},
-    events::{Event, Events},
+    environment::{CONDA_META, Environment},
     history::Request,
-    record::{dist_name, is_stand_in},
     state::Targets,
-    unsynced,
     wheels::python_info,
 };
 
@@ -48,6 +58,8 @@ pub struct Transaction<'a> {
     pub changes: &'a Changes,
     /// One for each record of `changes.link`.
     pub packages: &'a [CachedPackage],
+    /// The wheels that come and go in the same moves.
+    pub wheels: WheelChanges<'a>,
     /// The early linker that has been given the packages, if there is one.
     pub early_linker: Option<&'a EarlyLinker>,
     pub request: &'a Request,
@@ -68,29 +80,8 @@ impl Transaction<'_> {
     ///
     /// `finish` runs on the changed environment before the commit, so its failure undoes the
     /// change too.
-    pub fn run(&self, finish: impl FnOnce() -> Result<(), PrefixError>) -> Result<(), PrefixError> {
-        self.run_with(WheelWork::default(), finish)
-    }
-
-    /// The same as [`Self::run`], with wheels that come and go in the same moves.
-    pub fn run_with_wheels(
-        &self,
-        wheels: &WheelChanges<'_>,
-        finish: impl FnOnce() -> Result<(), PrefixError>,
-    ) -> Result<(), PrefixError> {
-        let work = WheelWork {
-            unlink: wheels.unlink,
-            link: wheels.link,
-            state: Some(wheels.state),
-        };
-        self.run_with(work, finish)
-    }
-
-    fn run_with(
-        &self,
-        wheels: WheelWork<'_>,
-        finish: impl FnOnce() -> Result<(), PrefixError>,
-    ) -> Result<(), PrefixError> {
+    pub fn run(&self, finish: impl FnOnce() -> Result<(), DiskError>) -> Result<(), DiskError> {
+        let wheels = self.wheels;
         self.guard.refuse_foreign_folder()?;
         let division = match self.installed {
             None => self.guard.divide(),
@@ -165,10 +156,10 @@ impl Transaction<'_> {
     }
 
     /// As in conda, a failure is only reported. The package could otherwise never be removed.
-    fn run_post_unlink_scripts(&self, records: &[&RepoDataRecord]) -> Result<(), PrefixError> {
+    fn run_post_unlink_scripts(&self, records: &[&RepoDataRecord]) -> Result<(), DiskError> {
         for &record in records {
             match self.run_scripts([record], "post-unlink") {
-                Err(failure @ PrefixError::Script { .. }) => {
+                Err(failure @ DiskError::Script { .. }) => {
                     self.events.event(Event::ScriptMessage {
                         package: clobber::name_of(record).to_owned(),
                         text: failure.to_string(),
@@ -180,7 +171,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn run_link_scripts(&self) -> Result<(), PrefixError> {
+    fn run_link_scripts(&self) -> Result<(), DiskError> {
         const ACTIONS: [&str; 2] = ["pre-link", "post-link"];
         let has_any =
             |record: &RepoDataRecord| ACTIONS.iter().any(|action| self.has_script(record, action));
@@ -200,7 +191,7 @@ impl Transaction<'_> {
         &self,
         records: impl IntoIterator<Item = &'r RepoDataRecord>,
         action: &'static str,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         for record in records {
             run_link_script(self.prefix(), self.platform, record, action, self.events)?;
         }
@@ -213,8 +204,8 @@ impl Transaction<'_> {
         workspace: &Workspace,
         swap: Option<&FolderSwap<'_>>,
         division: &Division,
-        wheels: WheelWork<'_>,
-    ) -> Result<Journal, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<Journal, DiskError> {
         let staging = workspace.staging();
         if let Some(installed) = self.installed {
             self.stage_update(installed, &staging, wheels)
@@ -230,8 +221,8 @@ impl Transaction<'_> {
         &self,
         workspace: &Workspace,
         folder_name: &str,
-        wheels: WheelWork<'_>,
-    ) -> Result<Journal, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<Journal, DiskError> {
         let staged_prefix = workspace.staging().join(folder_name);
         step(|| fs::create_dir(&staged_prefix)).during("create", &staged_prefix)?;
         self.stage_new_environment(workspace, &staged_prefix, wheels)?;
@@ -247,8 +238,8 @@ impl Transaction<'_> {
         &self,
         workspace: &Workspace,
         division: &Division,
-        wheels: WheelWork<'_>,
-    ) -> Result<Journal, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<Journal, DiskError> {
         let staging = &workspace.staging();
         self.stage_new_environment(workspace, staging, wheels)?;
         division.stage_rescue(&self.guard.environment, staging)?;
@@ -270,8 +261,8 @@ impl Transaction<'_> {
         &self,
         workspace: &Workspace,
         staging: &Path,
-        wheels: WheelWork<'_>,
-    ) -> Result<(), PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<(), DiskError> {
         // These files are synced, which is quick only before thousands of others have been made.
         // Their folder stands in for an environment with no history, state or variables.
         let early = Environment::at(workspace.early_records());
@@ -291,8 +282,8 @@ impl Transaction<'_> {
         &self,
         installed: &[RepoDataRecord],
         staging: &Path,
-        wheels: WheelWork<'_>,
-    ) -> Result<Journal, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<Journal, DiskError> {
         let environment = &self.guard.environment;
         let prefix = self.prefix();
         // Reading every list of files is slow, and needless if wheels only arrive at free paths.
@@ -317,10 +308,27 @@ impl Transaction<'_> {
         mark_unsynced(&Environment::at(staging))?;
 
         let mut arrivals = Arrivals::find(staging, prefix, &leaving)?;
-        let displaced = &arrivals.displaced;
-        if at_most_adds_wheels && displaced.iter().any(|path| is_worth_reporting(path)) {
+        if at_most_adds_wheels
+            && arrivals
+                .displaced
+                .iter()
+                .any(|path| is_worth_reporting(path))
+        {
             staying = read_staying()?;
         }
+        let (lost, has_unstaged) = staying.unstage_weaker(
+            &arrivals.displaced,
+            &wheel_paths,
+            &self.changes.link,
+            &records_after,
+            environment,
+            staging,
+        )?;
+        clobber::warn_of_clashes(&lost, self.events);
+        if has_unstaged {
+            arrivals = Arrivals::find(staging, prefix, &leaving)?;
+        }
+        let displaced = &arrivals.displaced;
         let mut replaced = staying.replaced_among(displaced, &wheel_paths, prefix, staging);
         let mended = self.files_of_mended_packages(staging)?;
         // A wheel whose list of files was lost seems to own none, but those are as new or are empty.
@@ -356,9 +364,14 @@ impl Transaction<'_> {
     }
 
     /// A package whose record was damaged seems to own nothing. Its staged record tells better.
-    fn files_of_mended_packages(&self, staging: &Path) -> Result<FxHashSet<String>, PrefixError> {
+    fn files_of_mended_packages(&self, staging: &Path) -> Result<FxHashSet<String>, DiskError> {
         let mut paths = FxHashSet::default();
-        for old in self.changes.unlink.iter().filter(|old| is_stand_in(old)) {
+        for old in self
+            .changes
+            .unlink
+            .iter()
+            .filter(|old| is_damaged_record(old))
+        {
             let mut linked = self.changes.link.iter();
             if let Some(new) = linked.find(|new| dist_name(new) == dist_name(old)) {
                 let files = Environment::at(staging).files(new)?;
@@ -368,7 +381,7 @@ impl Transaction<'_> {
         Ok(paths)
     }
 
-    fn bookkeeping<'b>(&'b self, wheels: WheelWork<'b>) -> Bookkeeping<'b> {
+    fn bookkeeping<'b>(&'b self, wheels: WheelChanges<'b>) -> Bookkeeping<'b> {
         Bookkeeping {
             installed: self.installed,
             changes: self.changes,
@@ -388,14 +401,14 @@ impl Transaction<'_> {
         records_after: &[RepoDataRecord],
         wheels: &[WheelToLink<'w>],
         resolver: LinkResolver<'_>,
-    ) -> Result<WheelPaths<'w>, PrefixError> {
+    ) -> Result<WheelPaths<'w>, DiskError> {
         let (linked, is_cache_intact) = rayon::join(
             || self.link_packages(staging, records_after, wheels, resolver),
             || self.is_cache_intact(),
         );
         // A damaged cache comes first, because it may be why the linking failed.
         if !is_cache_intact {
-            return Err(PrefixError::CacheDamaged);
+            return Err(DiskError::CacheDamaged);
         }
         linked
     }
@@ -412,7 +425,7 @@ impl Transaction<'_> {
         records_after: &[RepoDataRecord],
         wheels: &[WheelToLink<'w>],
         resolver: LinkResolver<'_>,
-    ) -> Result<WheelPaths<'w>, PrefixError> {
+    ) -> Result<WheelPaths<'w>, DiskError> {
         let Some(prefix) = self.prefix().to_str() else {
             let cause = io::Error::other("its path is not valid UTF-8");
             return Err(cause).during("install into", self.prefix());
@@ -450,7 +463,7 @@ impl Transaction<'_> {
     }
 }
 
-fn mark_unsynced(environment: &Environment) -> Result<(), PrefixError> {
+fn mark_unsynced(environment: &Environment) -> Result<(), DiskError> {
     let folder = environment.own_folder();
     step(|| unsynced::mark(&folder)).during("write to", &folder)
 }

@@ -1,8 +1,7 @@
 //! The stored list of renames that makes up a change.
 
+use gpuenv_store::relative_path::is_plain_path;
 use serde::{Deserialize, Serialize};
-
-use crate::relative_path::is_plain_path;
 
 const VERSION: u32 = 1;
 
@@ -17,7 +16,7 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(outgoing: Vec<String>, incoming: Vec<String>) -> Self {
+    pub(super) fn new(outgoing: Vec<String>, incoming: Vec<String>) -> Self {
         Self {
             version: VERSION,
             outgoing,
@@ -26,7 +25,7 @@ impl Journal {
     }
 
     /// An error is a clause about the journal.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let journal: Self = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
         if journal.version != VERSION {
             return Err(format!(

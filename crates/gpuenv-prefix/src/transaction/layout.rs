@@ -2,25 +2,27 @@
 
 use std::path::Path;
 
+use gpuenv_store::{
+    cache::{
+        cached_package::CachedPackage,
+        contents::{Entry, EntryKind},
+    },
+    error::DiskError,
+    relative_path::{depth, is_within, split},
+};
 use rattler::install::{PythonInfo, get_windows_launcher, python_entry_point_template};
 use rattler_conda_types::{RepoDataRecord, Subdir, package::EntryPoint};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{
-    clobber::{self, Claim, Clash, name_of},
+    clobber::{
+        Claim, Clash, name_of, {self},
+    },
     launchers::shebang::python_shebang,
     resolver::LinkResolver,
     share::SharingMethod,
 };
-use crate::{
-    cache::{
-        cached_package::CachedPackage,
-        contents::{Entry, EntryKind},
-    },
-    environment::{CONDA_META, HISTORY_FILE, WORKING_FILE_PREFIX},
-    error::PrefixError,
-    relative_path::{depth, is_within, split},
-};
+use crate::environment::{CONDA_META, HISTORY_FILE, WORKING_FILE_PREFIX};
 
 /// The files that one package brings.
 pub(super) struct PackageLayout<'a> {
@@ -55,19 +57,19 @@ pub(super) enum Content<'a> {
 
 impl<'a> PackageLayout<'a> {
     /// Lists a package's files and entry points. `python` is the environment's interpreter.
-    pub fn new(
+    pub(super) fn new(
         record: &'a RepoDataRecord,
         package: &'a CachedPackage,
         python: Option<&PythonInfo>,
         prefix: &str,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         let contents = &package.contents;
         let is_noarch_python =
             contents.is_noarch_python || record.package_record.noarch.is_python();
         let files = if is_noarch_python {
             let Some(python) = python else {
                 let cause = "it is a Python package, and the environment would have no Python";
-                return Err(PrefixError::bad_package(record, cause));
+                return Err(DiskError::bad_package(record, cause));
             };
             noarch_python_files(record, package, python, prefix)?
         } else {
@@ -85,7 +87,7 @@ impl<'a> PackageLayout<'a> {
         })
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
+    pub(super) fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
         let owner = name_of(self.record);
         let placed = self.files.iter().filter(|file| !file.is_overridden);
         placed.map(move |file| Claim {
@@ -111,7 +113,7 @@ impl<'a> PlannedFile<'a> {
         Self::new(listed_path, Content::EntryPoint { bytes, path_type })
     }
 
-    pub fn is_folder(&self) -> bool {
+    pub(super) fn is_folder(&self) -> bool {
         matches!(self.content, Content::Cached(entry) if entry.kind == EntryKind::Folder)
     }
 
@@ -133,7 +135,7 @@ fn noarch_python_files<'a>(
     package: &'a CachedPackage,
     python: &PythonInfo,
     prefix: &str,
-) -> Result<Vec<PlannedFile<'a>>, PrefixError> {
+) -> Result<Vec<PlannedFile<'a>>, DiskError> {
     let mut files = Vec::with_capacity(package.contents.entries.len());
     for entry in &package.contents.entries {
         let path = python.get_python_noarch_target_path(Path::new(&entry.path));
@@ -142,7 +144,7 @@ fn noarch_python_files<'a>(
     }
     for text in &package.contents.entry_points {
         let entry_point: EntryPoint = text.parse().map_err(|error| {
-            PrefixError::bad_package(record, format!("entry point `{text}`: {error}"))
+            DiskError::bad_package(record, format!("entry point `{text}`: {error}"))
         })?;
         files.extend(entry_point_files(&entry_point, python, prefix));
     }
@@ -194,7 +196,7 @@ pub(super) fn with_forward_slashes(path: &Path) -> String {
 pub(super) fn resolve_real_paths(
     layouts: &mut [PackageLayout<'_>],
     mut resolver: LinkResolver<'_>,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     // A file may lie behind a link of any package, so all the links have to be known first.
     let link_paths = add_links(layouts, &mut resolver);
     for layout in layouts.iter_mut() {
@@ -204,7 +206,7 @@ pub(super) fn resolve_real_paths(
                     "`{}` would be written outside the environment, through a link",
                     file.listed_path
                 );
-                return Err(PrefixError::bad_package(layout.record, cause));
+                return Err(DiskError::bad_package(layout.record, cause));
             };
             file.real_path = real_path;
             if file.is_at_reserved_path() {
@@ -212,7 +214,7 @@ pub(super) fn resolve_real_paths(
                     "`{}` would replace the environment's own records",
                     file.listed_path
                 );
-                return Err(PrefixError::bad_package(layout.record, cause));
+                return Err(DiskError::bad_package(layout.record, cause));
             }
             // A link stands in for an empty folder, as it does if it is installed first.
             file.is_overridden = file.is_folder() && link_paths.contains(&file.real_path);

@@ -2,11 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     path::Path,
 };
 
+use gpuenv_store::{
+    cache::contents::{Entry, EntryKind},
+    disk::{check_space, is_real_folder},
+    error::{Context, DiskError},
+    interrupt,
+    record::dist_name,
+    relative_path::{depth, parent},
+};
 use rattler_conda_types::Subdir;
 use rattler_digest::{Sha256, compute_bytes_digest};
 use rayon::prelude::*;
@@ -20,15 +32,7 @@ use super::{
     signature::CODESIGN,
     stored_record::{StoredPath, StoredRecord, to_hex},
 };
-use crate::{
-    cache::contents::{Entry, EntryKind},
-    disk::{check_space, is_real_folder},
-    environment::CONDA_META,
-    error::{Context, PrefixError},
-    interrupt,
-    record::dist_name,
-    relative_path::{depth, parent},
-};
+use crate::environment::CONDA_META;
 
 /// Fewer files than this are not worth handing to another thread.
 pub(super) const MIN_FILES_PER_TASK: usize = 64;
@@ -44,7 +48,7 @@ pub(super) struct Linker<'a> {
 }
 
 impl Linker<'_> {
-    pub fn link(&self, layouts: &[PackageLayout<'_>]) -> Result<(), PrefixError> {
+    pub(super) fn link(&self, layouts: &[PackageLayout<'_>]) -> Result<(), DiskError> {
         check_space(self.staging, self.bytes_to_copy(layouts))?;
         // All folders exist before any file or link does, so nothing can be written through a link.
         let files = layouts.iter().flat_map(|layout| &layout.files);
@@ -73,7 +77,7 @@ impl Linker<'_> {
         bytes
     }
 
-    fn link_package(&self, layout: &PackageLayout<'_>) -> Result<(), PrefixError> {
+    fn link_package(&self, layout: &PackageLayout<'_>) -> Result<(), DiskError> {
         let copying = SharingMethod::copying();
         let sharing = if self.must_copy(layout) {
             &copying
@@ -85,7 +89,7 @@ impl Linker<'_> {
             .par_iter()
             .with_min_len(MIN_FILES_PER_TASK)
             .map(|file| self.link_file(file, &layout.package.folder, sharing))
-            .collect::<Result<Vec<_>, PrefixError>>()?;
+            .collect::<Result<Vec<_>, DiskError>>()?;
 
         let name = layout.record.package_record.name.as_normalized();
         let requested_specs: &[String] = self.requested.get(name).map_or(&[], Vec::as_slice);
@@ -101,7 +105,7 @@ impl Linker<'_> {
         file: &'f PlannedFile<'_>,
         package_folder: &Path,
         sharing: &SharingMethod,
-    ) -> Result<StoredPath<'f>, PrefixError> {
+    ) -> Result<StoredPath<'f>, DiskError> {
         interrupt::check()?;
         let destination = self.staging.join(&file.real_path);
         let outcome = match &file.content {
@@ -113,7 +117,7 @@ impl Linker<'_> {
                 write_entry_point(file, bytes, path_type, &destination)
             }
         };
-        outcome.map_err(|cause| PrefixError::Io {
+        outcome.map_err(|cause| DiskError::Io {
             action: "install",
             path: Path::new(self.prefix).join(&file.listed_path),
             cause,
@@ -187,7 +191,7 @@ fn folder_for<'a>(file: &'a PlannedFile<'_>) -> &'a str {
 pub(super) fn make_folders<'a>(
     staging: &Path,
     needed: impl Iterator<Item = &'a str>,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     for level in folders_by_depth(needed).into_values() {
         level
             .par_iter()
@@ -196,7 +200,7 @@ pub(super) fn make_folders<'a>(
     Ok(())
 }
 
-fn make_folder(path: &Path) -> Result<(), PrefixError> {
+fn make_folder(path: &Path) -> Result<(), DiskError> {
     let make = || match fs::create_dir(path) {
         // An early linker may have made it, or a conda package before a wheel.
         Err(_) if is_real_folder(path) => Ok(()),

@@ -3,22 +3,24 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, DirEntry},
+    fs::{
+        DirEntry, {self},
+    },
     io,
     path::Path,
 };
 
+use gpuenv_store::{
+    disk::{entry_names, is_real_folder},
+    error::{Context, DiskError},
+    relative_path::{BYTECODE_FOLDER, depth, is_within, join, parent},
+};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::resolver::LinkResolver;
-use crate::{
-    disk::{entry_names, is_real_folder},
-    environment::{CONDA_META, Environment},
-    error::{Context, PrefixError},
-    relative_path::{BYTECODE_FOLDER, depth, is_within, join, parent},
-};
+use crate::environment::{CONDA_META, Environment};
 
 /// The package that owns each real path.
 pub(super) type Owners<'a> = FxHashMap<String, &'a RepoDataRecord>;
@@ -27,7 +29,7 @@ pub(super) type Owners<'a> = FxHashMap<String, &'a RepoDataRecord>;
 pub(super) fn owned_files<'a>(
     environment: &Environment,
     records: &[&'a RepoDataRecord],
-) -> Result<Owners<'a>, PrefixError> {
+) -> Result<Owners<'a>, DiskError> {
     let file_lists: Vec<_> = records
         .par_iter()
         .map(|record| environment.files(record))
@@ -173,11 +175,11 @@ enum Arrival {
 
 impl Arrivals {
     /// Walks the staged tree. `leaving` has the paths of the prefix that move out beforehand.
-    pub fn find(
+    pub(super) fn find(
         staging: &Path,
         prefix: &Path,
         leaving: &FxHashSet<String>,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         let mut arrivals = Self::default();
         let mut pending_folders = vec![String::new()];
         while let Some(folder) = pending_folders.pop() {
@@ -210,7 +212,7 @@ impl Arrivals {
 }
 
 impl Arrival {
-    fn of(staged: &DirEntry, destination: &Path) -> Result<Self, PrefixError> {
+    fn of(staged: &DirEntry, destination: &Path) -> Result<Self, DiskError> {
         let Ok(present) = fs::symlink_metadata(destination) else {
             return Ok(Self::MovesIn);
         };

@@ -1,11 +1,16 @@
 //! Copies a file with the prefix that it was built in replaced by the environment's.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufRead, BufReader, BufWriter, Read, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        BufRead, BufReader, BufWriter, Read, Write, {self},
+    },
     path::Path,
 };
 
+use gpuenv_store::cache::contents::Placeholder;
 use rattler::install::link::{copy_and_replace_cstring_placeholder, copy_and_replace_placeholders};
 use rattler_conda_types::{Subdir, package::FileMode};
 use rattler_digest::{HashingWriter, Sha256, compute_file_digest};
@@ -14,7 +19,6 @@ use super::{
     launchers::shebang::{refuse_code_in_path, relocate},
     signature::{is_signable, sign_again},
 };
-use crate::cache::contents::Placeholder;
 
 /// Binaries are rewritten in pieces of about this size, so that a large one needs little memory.
 const PIECE_SIZE: u64 = 4 << 20;
@@ -32,7 +36,12 @@ pub(super) struct PrefixReplacement<'a> {
 
 impl PrefixReplacement<'_> {
     /// Returns the hash of the new file. `size` is that of `source`.
-    pub fn copy(&self, source: &Path, size: u64, destination: &Path) -> io::Result<[u8; 32]> {
+    pub(super) fn copy(
+        &self,
+        source: &Path,
+        size: u64,
+        destination: &Path,
+    ) -> io::Result<[u8; 32]> {
         let input = File::open(source)?;
         let output = File::create_new(destination)?;
         let permissions = input.metadata()?.permissions();

@@ -5,17 +5,18 @@
 
 use std::io;
 
+use gpuenv_store::{
+    error::DiskError,
+    events::Events,
+    lock::{Access, Lock, is_same_file, lock_folder},
+};
+
 use super::{
     guard::{Guard, is_held_by_parent_process},
     recovery::recover,
     sites::Sites,
 };
-use crate::{
-    environment::Environment,
-    error::PrefixError,
-    events::Events,
-    lock::{Access, Lock, is_same_file, lock_folder},
-};
+use crate::environment::Environment;
 
 /// Keeps transactions off an environment until it is dropped, those of this process too.
 #[must_use]
@@ -30,7 +31,7 @@ impl ReadGuard {
     pub fn acquire(
         environment: &Environment,
         events: &dyn Events,
-    ) -> Result<Option<Self>, PrefixError> {
+    ) -> Result<Option<Self>, DiskError> {
         if is_held_by_parent_process(environment) {
             return Ok(Some(Self { _lock: None }));
         }
@@ -71,7 +72,7 @@ impl Guard {
         &self,
         source: &Environment,
         events: &dyn Events,
-    ) -> Result<Option<ReadGuard>, PrefixError> {
+    ) -> Result<Option<ReadGuard>, DiskError> {
         // Two clones in opposite directions would wait for each other, but for this common order.
         if let Ok(own_path) = self.environment.prefix.canonicalize()
             && let Ok(source_path) = source.prefix.canonicalize()

@@ -2,11 +2,13 @@
 
 use std::{io, thread, time::Duration};
 
+use gpuenv_store::{error::DiskError, events::Events, lock::IfBusy};
+
 use super::{
     guard::{Guard, IfFull, is_held_by_parent_process},
     sites::Sites,
 };
-use crate::{environment::Environment, error::PrefixError, events::Events, lock::IfBusy};
+use crate::environment::Environment;
 
 /// How often a reader looks whether a journal has gone.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -14,7 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Makes an environment whole. It costs six `stat` calls when nothing was left.
 ///
 /// A change may begin right afterwards; a [`crate::ReadGuard`] prevents that too.
-pub fn recover(environment: &Environment, events: &dyn Events) -> Result<(), PrefixError> {
+pub fn recover(environment: &Environment, events: &dyn Events) -> Result<(), DiskError> {
     let sites = Sites::of(&environment.prefix);
     if is_held_by_parent_process(environment) || !sites.has_working_files() {
         return Ok(());
@@ -44,10 +46,10 @@ pub fn recover(environment: &Environment, events: &dyn Events) -> Result<(), Pre
 }
 
 /// A reader has not asked to write, so the usual hint at a refusal would make no sense.
-fn as_failed_recovery(error: PrefixError) -> PrefixError {
+fn as_failed_recovery(error: DiskError) -> DiskError {
     match error {
-        PrefixError::Io { path, cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
-            PrefixError::Io {
+        DiskError::Io { path, cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+            DiskError::Io {
                 action: "undo an interrupted change in",
                 path,
                 cause: io::Error::other(format!(

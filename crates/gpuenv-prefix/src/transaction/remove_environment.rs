@@ -2,18 +2,19 @@
 
 use std::{fs, sync::Arc};
 
+use gpuenv_store::{
+    error::{Context, DiskError},
+    events::{Event, Events},
+    interrupt,
+    mounts::refuse_to_move_mounts,
+};
+
 use super::{
     fault::step,
     guard::{Guard, is_out_of_room},
     journal::Journal,
     trash,
     user_files::{Division, KEPT_NOTICE},
-};
-use crate::{
-    error::{Context, PrefixError},
-    events::{Event, Events},
-    interrupt,
-    mounts::refuse_to_move_mounts,
 };
 
 /// What becomes of the files in an environment's folder that are not the environment's.
@@ -30,11 +31,11 @@ impl Guard {
         &self,
         user_files: UserFiles,
         events: &dyn Events,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let _readers_lock = self.exclude_readers(events);
         let prefix = self.environment.prefix.clone();
         if !self.environment.exists() {
-            return Err(PrefixError::NotAnEnvironment(prefix));
+            return Err(DiskError::NotAnEnvironment(prefix));
         }
         let division = match user_files {
             UserFiles::Keep => self.divide(),
@@ -55,21 +56,17 @@ impl Guard {
         &self,
         division: &Division,
         events: &dyn Events,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         if self.has_its_locks()? {
             match self.remove_by_journal(division, events) {
-                Err(PrefixError::Io { cause, .. }) if is_out_of_room(&cause) => {}
+                Err(DiskError::Io { cause, .. }) if is_out_of_room(&cause) => {}
                 outcome => return outcome,
             }
         }
         interrupt::defer_exit(|| self.remove_from_full_disk(division, events))
     }
 
-    fn remove_by_journal(
-        &self,
-        division: &Division,
-        events: &dyn Events,
-    ) -> Result<(), PrefixError> {
+    fn remove_by_journal(&self, division: &Division, events: &dyn Events) -> Result<(), DiskError> {
         let keeps_files = !division.kept().is_empty();
         if !keeps_files && let Some(swap) = self.folder_swap() {
             self.free_folder_to_move();
@@ -96,7 +93,7 @@ impl Guard {
         &self,
         division: &Division,
         events: &dyn Events,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         refuse_to_move_mounts(&self.environment.prefix, &division.leaving)?;
         let folder_goes = division.kept().is_empty() && self.is_absent_or_movable();
         if folder_goes {

@@ -22,7 +22,7 @@ fn is_imitating_windows() -> bool {
 
 /// Open folders do not count, since gpuenv opens none on Windows.
 fn has_open_file_within(folder: &Path) -> bool {
-    crate::disk::entries(Path::new("/proc/self/fd"))
+    gpuenv_store::disk::entries(Path::new("/proc/self/fd"))
         .filter_map(|descriptor| fs::read_link(descriptor.path()).ok())
         .any(|open| open != folder && open.starts_with(folder) && open.is_file())
 }

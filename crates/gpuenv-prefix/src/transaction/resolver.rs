@@ -5,9 +5,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use gpuenv_store::relative_path::{enclosing_folders, is_plain_path, join, parent, split};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::relative_path::{enclosing_folders, is_plain_path, join, parent, split};
 
 const MAX_LINKS_FOLLOWED: usize = 40;
 
@@ -27,7 +26,7 @@ pub(super) struct LinkResolver<'a> {
 }
 
 impl<'a> LinkResolver<'a> {
-    pub fn new(prefix: Option<&'a Path>, leaving: &'a FxHashSet<String>) -> Self {
+    pub(super) fn new(prefix: Option<&'a Path>, leaving: &'a FxHashSet<String>) -> Self {
         Self {
             prefix,
             leaving,
@@ -38,7 +37,7 @@ impl<'a> LinkResolver<'a> {
     }
 
     /// The real path, or `None` if that is outside the prefix. The last part is not followed.
-    pub fn resolve(&mut self, path: &str) -> Option<String> {
+    pub(super) fn resolve(&mut self, path: &str) -> Option<String> {
         let (folder, name) = split(path);
         if !self.resolved_folders.contains_key(folder) {
             let mut links_followed = 0;
@@ -52,7 +51,7 @@ impl<'a> LinkResolver<'a> {
         Some(join(real_folder, name))
     }
 
-    pub fn add_link(&mut self, real_path: String, target: &str) {
+    pub(super) fn add_link(&mut self, real_path: String, target: &str) {
         let changes_earlier_answers = self.entered.contains(&real_path);
         if changes_earlier_answers {
             self.resolved_folders = FxHashMap::default();

@@ -2,13 +2,22 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
-    io::{self, Read, Seek},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, Seek, {self},
+    },
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     time::{Duration, Instant, SystemTime},
 };
 
+use gpuenv_store::{
+    error::{Context, DiskError},
+    events::{Event, Events},
+    interrupt,
+};
 use rattler_conda_types::{PackageRecord, RepoDataRecord, Subdir};
 use tracing::debug;
 
@@ -18,12 +27,9 @@ use crate::{
         command_in,
         search_path::{path_with, posix_shell},
     },
-    error::{Context, PrefixError},
-    events::{Event, Events},
-    interrupt,
     programs::{
-        roster::Roster,
-        tether::{Reach, Tether, kill_group},
+        process_list::ProcessList,
+        watchdog::{Reach, Watchdog, kill_group},
     },
 };
 
@@ -31,7 +37,7 @@ use crate::{
 const SHOWN_LINES: usize = 40;
 const POLL_INTERVAL: Duration = Duration::from_millis(3);
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
-/// How often the roster is told that the change is still under way.
+/// How often the process_list is told that the change is still under way.
 const HEARTBEAT: Duration = Duration::from_millis(50);
 /// By conda's convention, a link script writes its messages for the user to this file.
 const MESSAGES_FILE: &str = ".messages.txt";
@@ -41,14 +47,14 @@ const MESSAGES_FILE: &str = ".messages.txt";
 ///
 /// Returns the program's output. If the program fails, the error holds the end of that. `what`
 /// describes the program in the error and the log, so it must hold no credentials.
-pub fn run_step(what: &str, prefix: &Path, command: &mut Command) -> Result<String, PrefixError> {
+pub fn run_step(what: &str, prefix: &Path, command: &mut Command) -> Result<String, DiskError> {
     let FinishedStep { status, output } = watch_step(what, prefix, command, &|_, _| {})?;
     if status.success() {
         return Ok(output);
     }
     let lines: Vec<_> = output.lines().collect();
     let first_shown = lines.len().saturating_sub(SHOWN_LINES);
-    Err(PrefixError::Script {
+    Err(DiskError::Script {
         what: what.to_owned(),
         status: status.to_string(),
         output: lines[first_shown..].join("\n"),
@@ -56,7 +62,6 @@ pub fn run_step(what: &str, prefix: &Path, command: &mut Command) -> Result<Stri
 }
 
 /// A program that has ended, well or badly.
-#[non_exhaustive]
 pub struct FinishedStep {
     pub status: ExitStatus,
     pub output: String,
@@ -69,7 +74,7 @@ pub fn watch_step(
     prefix: &Path,
     command: &mut Command,
     watch: &dyn Fn(Duration, &str),
-) -> Result<FinishedStep, PrefixError> {
+) -> Result<FinishedStep, DiskError> {
     let program = PathBuf::from(command.get_program());
     // The arguments and variables are never logged, because they may hold credentials.
     debug!("running {what}");
@@ -77,8 +82,8 @@ pub fn watch_step(
     let output_file = tempfile::tempfile()
         .or_else(|_| tempfile::tempfile_in(prefix))
         .during("run", &program)?;
-    let roster = match Sites::of(prefix).active_work_folder() {
-        Some(folder) => Some(Roster::enrol(command, folder).during("write to", folder)?),
+    let process_list = match Sites::of(prefix).active_work_folder() {
+        Some(folder) => Some(ProcessList::enrol(command, folder).during("write to", folder)?),
         None => None,
     };
     let (mut child, _tether) = spawn(command, prefix, &output_file).during("run", &program)?;
@@ -89,7 +94,7 @@ pub fn watch_step(
             watch(started.elapsed(), &read_end(&output_file));
         }
     };
-    let status = wait_unless_interrupted(&mut child, &program, roster.as_ref(), &mut look)?;
+    let status = wait_unless_interrupted(&mut child, &program, process_list.as_ref(), &mut look)?;
     debug!("{what} ended after {:.1?} ({status})", started.elapsed());
 
     Ok(FinishedStep {
@@ -98,7 +103,11 @@ pub fn watch_step(
     })
 }
 
-fn spawn(command: &mut Command, prefix: &Path, output_file: &File) -> io::Result<(Child, Tether)> {
+fn spawn(
+    command: &mut Command,
+    prefix: &Path,
+    output_file: &File,
+) -> io::Result<(Child, Watchdog)> {
     // On Windows, a link script's `PATH` already has what the activation scripts added to it.
     let is_activated = cfg!(windows) && command.get_envs().any(|(name, _)| name == "PATH");
     if !is_activated {
@@ -110,18 +119,18 @@ fn spawn(command: &mut Command, prefix: &Path, output_file: &File) -> io::Result
         .stdin(Stdio::null())
         .stdout(output_file.try_clone()?)
         .stderr(output_file.try_clone()?);
-    Tether::spawn(command, Reach::Group)
+    Watchdog::spawn(command, Reach::Group)
 }
 
 fn wait_unless_interrupted(
     child: &mut Child,
     program: &Path,
-    roster: Option<&Roster>,
+    process_list: Option<&ProcessList>,
     meanwhile: &mut dyn FnMut(),
-) -> Result<ExitStatus, PrefixError> {
+) -> Result<ExitStatus, DiskError> {
     let note_alive_at = |time| {
-        if let Some(roster) = roster {
-            roster.note_alive_at(time);
+        if let Some(process_list) = process_list {
+            process_list.note_alive_at(time);
         }
     };
     let mut last_beat = SystemTime::now();
@@ -191,7 +200,7 @@ pub(super) fn run_link_script(
     record: &RepoDataRecord,
     action: &'static str,
     events: &dyn Events,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let package = &record.package_record;
     let name = package.name.as_normalized();
     let script = prefix.join(script_path(platform, record, action));
@@ -220,7 +229,7 @@ fn link_script_command(
     script: &Path,
     prefix: &Path,
     package: &PackageRecord,
-) -> Result<Command, PrefixError> {
+) -> Result<Command, DiskError> {
     let mut words: Vec<OsString> = if cfg!(windows) {
         vec!["cmd.exe".into(), "/d".into(), "/c".into()]
     } else {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use gpuenv_store::{error::DiskError, events::Events};
 use rustc_hash::FxHashSet;
 
 use super::{bookkeeping::stage_variables, guard::Guard, journal::Journal, moves::Arrivals};
-use crate::{error::PrefixError, events::Events};
 
 impl Guard {
     /// Puts these variables in place of all that the user has set for the environment.
@@ -13,7 +13,7 @@ impl Guard {
         &self,
         variables: &BTreeMap<String, String>,
         events: &dyn Events,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let _readers_lock = self.exclude_readers(events);
         let workspace = self.inside_workspace();
         workspace.atomically(events, || {

@@ -1,15 +1,18 @@
 //! Gives an unchanged file a second path as cheaply as the file system allows.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::Path,
     sync::atomic::{AtomicU8, Ordering::Relaxed},
 };
 
 use filetime::FileTime;
+use gpuenv_store::cache::contents::Entry;
 
-use crate::{cache::contents::Entry, editable::is_editable};
+use crate::editable::is_editable;
 
 /// Which of the cache's files an environment shares, where the file system has no reflinks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,24 +37,24 @@ pub(super) struct SharingMethod {
 }
 
 impl SharingMethod {
-    pub fn best() -> Self {
+    pub(super) fn best() -> Self {
         Self {
             current: AtomicU8::new(REFLINK),
         }
     }
 
-    pub fn copying() -> Self {
+    pub(super) fn copying() -> Self {
         Self {
             current: AtomicU8::new(COPY),
         }
     }
 
-    pub fn is_hard_linking(&self) -> bool {
+    pub(super) fn is_hard_linking(&self) -> bool {
         self.current.load(Relaxed) == HARD_LINK
     }
 
     /// Puts the cached file `source`, which `entry` describes, at `destination`.
-    pub fn share(
+    pub(super) fn share(
         &self,
         mode: LinkMode,
         entry: &Entry,

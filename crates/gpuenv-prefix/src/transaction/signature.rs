@@ -3,7 +3,9 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     path::Path,
     process::Command,
 };

@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gpuenv_store::{disk::exists, events::Event, lock::read_holder};
+
 use super::workspace::Workspace;
-use crate::{disk::exists, events::Event, lock::read_holder};
 
 const WORK_FOLDER: &str = ".gpuenv-work";
 const LOCK_FILE: &str = ".gpuenv-lock";
@@ -45,7 +46,7 @@ impl Site {
 }
 
 impl Sites {
-    pub fn of(prefix: &Path) -> Self {
+    pub(super) fn of(prefix: &Path) -> Self {
         let parent = prefix.parent().unwrap_or(prefix);
         let name = prefix.file_name().unwrap_or_default().display();
         Self {
@@ -54,16 +55,16 @@ impl Sites {
         }
     }
 
-    pub fn has_working_files(&self) -> bool {
+    pub(super) fn has_working_files(&self) -> bool {
         self.beside.has_working_files() || self.inside.has_working_files()
     }
 
-    pub fn has_journal(&self) -> bool {
+    pub(super) fn has_journal(&self) -> bool {
         self.beside.workspace.has_journal() || self.inside.workspace.has_journal()
     }
 
     /// The work folder of the change that is under way, if one is.
-    pub fn active_work_folder(&self) -> Option<&Path> {
+    pub(super) fn active_work_folder(&self) -> Option<&Path> {
         [&self.inside, &self.beside]
             .into_iter()
             .map(|site| site.workspace.folder.as_path())
@@ -71,7 +72,7 @@ impl Sites {
     }
 
     /// What a reader says while it waits for a change.
-    pub fn waiting_event(&self) -> Event {
+    pub(super) fn waiting_event(&self) -> Event {
         Event::WaitingForEnvironment {
             prefix: self.inside.workspace.root.clone(),
             holder: read_holder(&self.beside.lock_file)

@@ -1,25 +1,27 @@
 //! Makes folders restorable before a program such as pip changes them in unforeseeable ways.
 
 use std::{
-    fs::{self, DirEntry},
+    fs::{
+        DirEntry, {self},
+    },
     io,
     path::Path,
 };
 
+use gpuenv_store::{
+    disk::is_real_folder,
+    error::{Context, DiskError},
+    mounts::refuse_to_move_mounts,
+};
 use rayon::prelude::*;
 
 use super::{fault::step, journal::Journal, share::hard_link_or_copy, workspace::Workspace};
-use crate::{
-    disk::is_real_folder,
-    error::{Context, PrefixError},
-    mounts::refuse_to_move_mounts,
-};
 
 /// Swaps each folder for a copy made of hard links, as a second change within that of `outer`.
 ///
 /// Installers replace files rather than write into them. The originals therefore stay as they are,
 /// and undoing the transaction brings them back.
-pub(super) fn take(outer: &Workspace, folders: &[String]) -> Result<(), PrefixError> {
+pub(super) fn take(outer: &Workspace, folders: &[String]) -> Result<(), DiskError> {
     let mut folders = folders.to_vec();
     folders.retain(|folder| is_real_folder(&outer.root.join(folder)));
     refuse_to_move_mounts(&outer.root, &folders)?;

@@ -2,6 +2,12 @@
 
 use std::path::Path;
 
+use gpuenv_store::{
+    cache::contents::EntryKind,
+    deletion::remove_tree,
+    distribution::distribution_name,
+    error::{Context, DiskError},
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
@@ -12,13 +18,7 @@ use super::{
     resolver::LinkResolver,
     wheel_changes::{WheelToLink, brings},
 };
-use crate::{
-    cache::contents::EntryKind,
-    deletion::remove_tree,
-    environment::Environment,
-    error::{Context, PrefixError},
-    wheels::{distribution_name, metadata_folder_in},
-};
+use crate::{environment::Environment, wheels::metadata_folder_in};
 
 pub(super) struct StagedPackages<'a> {
     layouts: &'a [PackageLayout<'a>],
@@ -33,12 +33,12 @@ pub(super) struct StagedPackages<'a> {
 impl<'a> StagedPackages<'a> {
     /// Uninstalls from the staging folder each distribution that one of the wheels replaces, as
     /// pip would have if it had come later.
-    pub fn make_way_for(
+    pub(super) fn make_way_for(
         wheels: &[WheelToLink<'_>],
         layouts: &'a [PackageLayout<'a>],
         staging: &Path,
         site_packages: &Path,
-    ) -> Result<Self, PrefixError> {
+    ) -> Result<Self, DiskError> {
         let mut owners: FxHashMap<&str, &str> = FxHashMap::default();
         let mut replaced: FxHashSet<&str> = FxHashSet::default();
         let mut replaced_metadata = FxHashSet::default();
@@ -84,7 +84,7 @@ impl<'a> StagedPackages<'a> {
     }
 
     /// Tells the resolver of the symbolic links that are staged.
-    pub fn add_links_to(&self, resolver: &mut LinkResolver<'_>) {
+    pub(super) fn add_links_to(&self, resolver: &mut LinkResolver<'_>) {
         for file in self.layouts.iter().flat_map(|layout| &layout.files) {
             if let Content::Cached(entry) = file.content
                 && let EntryKind::Link(target) = &entry.kind
@@ -97,24 +97,24 @@ impl<'a> StagedPackages<'a> {
     }
 
     /// What is still staged.
-    pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
+    pub(super) fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
         let claims = self.layouts.iter().flat_map(PackageLayout::claims);
         claims.filter(|claim| !self.dropped.contains(claim.path))
     }
 
     /// The package whose file is staged at this real path.
-    pub fn owner_of(&self, path: &str) -> Option<&'a str> {
+    pub(super) fn owner_of(&self, path: &str) -> Option<&'a str> {
         if self.dropped.contains(path) {
             return None;
         }
         self.owners.get(path).copied()
     }
 
-    pub fn is_replaced(&self, package: &str) -> bool {
+    pub(super) fn is_replaced(&self, package: &str) -> bool {
         self.replaced.contains(package)
     }
 }
 
-fn remove(path: &Path) -> Result<(), PrefixError> {
+fn remove(path: &Path) -> Result<(), DiskError> {
     step(|| remove_tree(path)).during("remove", path)
 }

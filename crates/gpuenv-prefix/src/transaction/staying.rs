@@ -1,10 +1,18 @@
 //! The files of the packages and wheels that stay through a change, and the paths that leave.
 
 use std::{
-    fs::{self, Metadata},
+    fs::{
+        Metadata, {self},
+    },
     path::Path,
 };
 
+use gpuenv_store::{
+    distribution::distribution_name,
+    error::{Context, DiskError},
+    record::dist_name,
+    relative_path::{is_bytecode, is_within},
+};
 use rattler_conda_types::RepoDataRecord;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,19 +20,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     changes::Changes,
     clobber::{Clash, have_same_contents, name_of},
-    moves::{self, Owners},
+    fault::step,
+    moves::{
+        Owners, {self},
+    },
     resolver::LinkResolver,
-    wheel_changes::{WheelWork, brings},
+    wheel_changes::{WheelChanges, brings},
     wheel_link::WheelPaths,
 };
 use crate::{
     editable::is_editable,
     environment::{CONDA_META, Environment, is_bookkeeping_path},
-    error::PrefixError,
     listed_file::ListedFile,
-    record::dist_name,
-    relative_path::{is_bytecode, is_within},
-    wheels::distribution_name,
+    precedence::{in_link_order, wheel_precedence},
 };
 
 #[derive(Default)]
@@ -45,12 +53,12 @@ pub(super) struct ReplacedFiles<'a> {
 }
 
 impl<'a> StayingFiles<'a> {
-    pub fn read(
+    pub(super) fn read(
         environment: &Environment,
         installed: &'a [RepoDataRecord],
         changes: &Changes,
-        wheels: WheelWork<'_>,
-    ) -> Result<Self, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<Self, DiskError> {
         let metadata_owners = environment.metadata_owners(installed)?;
         let mut replaced: FxHashSet<String> = FxHashSet::default();
         for wheel in wheels.unlink {
@@ -66,17 +74,17 @@ impl<'a> StayingFiles<'a> {
             }
         }
 
-        let mut records: Vec<&RepoDataRecord> = installed
-            .iter()
-            .filter(|record| !changes.unlink.contains(record))
-            .collect();
+        let mut records = in_link_order(installed);
+        records.retain(|record| !changes.unlink.contains(record));
         // A shared file belongs to the later package, which should be one that stays whole.
         records.sort_by_key(|record| !replaced.contains(name_of(record)));
 
         let nothing_leaves = FxHashSet::default();
         let mut resolver = LinkResolver::new(Some(&environment.prefix), &nothing_leaves);
         let mut wheel_files = FxHashMap::default();
-        for wheel in environment.wheels_owned_by(installed, &metadata_owners) {
+        let mut installed_wheels = environment.wheels_owned_by(installed, &metadata_owners);
+        installed_wheels.sort_by_cached_key(|wheel| wheel_precedence(&wheel.name));
+        for wheel in installed_wheels {
             let mut unlinked = wheels.unlink.iter();
             if wheel.owner.is_some() || unlinked.any(|other| other.metadata == wheel.metadata) {
                 continue;
@@ -94,7 +102,7 @@ impl<'a> StayingFiles<'a> {
         })
     }
 
-    pub fn is_listed(&self, path: &str) -> bool {
+    pub(super) fn is_listed(&self, path: &str) -> bool {
         self.packages.contains_key(path) || self.wheels.contains_key(path)
     }
 
@@ -109,12 +117,12 @@ impl<'a> StayingFiles<'a> {
 
     /// Everything that goes with the unlinked packages and wheels: their files and records,
     /// Python's bytecode for them, and the folders that would be left empty.
-    pub fn leaving_paths(
+    pub(super) fn leaving_paths(
         &self,
         environment: &Environment,
         changes: &Changes,
-        wheels: WheelWork<'_>,
-    ) -> Result<FxHashSet<String>, PrefixError> {
+        wheels: WheelChanges<'_>,
+    ) -> Result<FxHashSet<String>, DiskError> {
         let prefix = &environment.prefix;
         let unlinked: Vec<&RepoDataRecord> = changes.unlink.iter().collect();
         let mut listed: Vec<String> = moves::owned_files(environment, &unlinked)?
@@ -144,8 +152,67 @@ impl<'a> StayingFiles<'a> {
         Ok(paths)
     }
 
+    /// Takes out of the staging folder each file whose path stays with a stronger package or wheel.
+    /// `records` are all the packages that the environment will hold.
+    pub(super) fn unstage_weaker<'r>(
+        &'r self,
+        displaced: &[String],
+        arriving_wheels: &WheelPaths<'r>,
+        arriving: &'r [RepoDataRecord],
+        records: &[RepoDataRecord],
+        environment: &Environment,
+        staging: &Path,
+    ) -> Result<(Vec<Clash<'r>>, bool), DiskError> {
+        let shared: Vec<_> = displaced
+            .iter()
+            .filter(|path| is_worth_reporting(path) && self.is_listed(path))
+            .collect();
+        if shared.is_empty() {
+            return Ok(Default::default());
+        }
+        let order = in_link_order(records);
+        let position = |name: &str| order.iter().position(|record| name_of(record) == name);
+        let mut new_packages = in_link_order(arriving);
+        new_packages.sort_by_key(|record| position(name_of(record)));
+        let new_owners = moves::owned_files(&Environment::at(staging), &new_packages)?;
+
+        let (mut clashes, mut has_unstaged) = (Vec::new(), false);
+        for path in shared {
+            let old_wheel = self.wheels.get(path).map(String::as_str);
+            let (loser, winner) = match (
+                arriving_wheels.get(path),
+                new_owners.get(path).map(|record| name_of(record)),
+            ) {
+                (Some(new), _) => (
+                    *new,
+                    old_wheel.filter(|old| wheel_precedence(old) > wheel_precedence(new)),
+                ),
+                (None, Some(new)) => (
+                    new,
+                    old_wheel.or(self
+                        .whole_package_at(path)
+                        .filter(|old| position(old) > position(new))),
+                ),
+                (None, None) => continue,
+            };
+            if winner.is_some() {
+                let staged = staging.join(path);
+                if !have_same_contents(&environment.prefix.join(path), &staged) {
+                    clashes.push(Clash {
+                        path: path.clone(),
+                        loser,
+                        winner,
+                    });
+                }
+                step(|| fs::remove_file(&staged)).during("replace", &staged)?;
+                has_unstaged = true;
+            }
+        }
+        Ok((clashes, has_unstaged))
+    }
+
     /// Sorts the files of the prefix that staged files take the place of.
-    pub fn replaced_among<'r>(
+    pub(super) fn replaced_among<'r>(
         &'r self,
         displaced: &'r [String],
         arriving_wheels: &WheelPaths<'r>,
@@ -195,8 +262,8 @@ pub(super) fn is_worth_reporting(path: &str) -> bool {
 pub(super) fn edited_files(
     environment: &Environment,
     changes: &Changes,
-    wheels: WheelWork<'_>,
-) -> Result<Vec<String>, PrefixError> {
+    wheels: WheelChanges<'_>,
+) -> Result<Vec<String>, DiskError> {
     let prefix = &environment.prefix;
     let mut lists = Vec::new();
     for record in &changes.unlink {

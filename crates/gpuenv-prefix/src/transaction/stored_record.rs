@@ -1,10 +1,10 @@
 //! An installed package's record, in the form in which conda keeps it in `conda-meta`.
 
+use gpuenv_store::cache::{cached_package::CachedPackage, contents::EntryKind};
 use rattler_conda_types::RepoDataRecord;
 use serde::Serialize;
 
 use super::{layout::PackageLayout, share::SharingMethod};
-use crate::cache::{cached_package::CachedPackage, contents::EntryKind};
 
 /// conda's numbers for the ways in which a package was linked.
 const LINK_TYPE_HARD_LINK: u8 = 1;
@@ -53,7 +53,7 @@ struct StoredLink {
 
 impl<'a> StoredRecord<'a> {
     /// `paths` has one entry for each of the layout's files.
-    pub fn new(
+    pub(super) fn new(
         layout: &'a PackageLayout<'_>,
         paths: Vec<StoredPath<'a>>,
         requested_specs: &'a [String],

@@ -4,10 +4,21 @@
 //! deleting is then cut short, the next command finishes it.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::Path,
     time::SystemTime,
+};
+
+use gpuenv_store::{
+    deletion::{remove_tree, remove_tree_in_parallel},
+    disk::{
+        exists, {self},
+    },
+    error::{Context, DiskError},
+    lock::{Access, lock_folder},
 };
 
 use super::{
@@ -17,29 +28,23 @@ use super::{
     sites::{Sites, is_content},
     user_files::{Division, KEPT_NOTICE},
 };
-use crate::{
-    deletion::{remove_tree, remove_tree_in_parallel},
-    disk::{self, exists},
-    environment::{CONDA_META, Environment},
-    error::{Context, PrefixError},
-    lock::{Access, lock_folder},
-};
+use crate::environment::{CONDA_META, Environment};
 
 /// Commits the deletion of the prefix's whole folder. [`empty_beside`] carries it out.
-pub(super) fn put_beside(sites: &Sites) -> Result<(), PrefixError> {
+pub(super) fn put_beside(sites: &Sites) -> Result<(), DiskError> {
     move_to_trash(&sites.inside.workspace.root, &sites.beside.trash)
 }
 
 /// Commits the deletion of all that is in the prefix, by making trash of its records.
 /// [`empty_inside`] carries it out.
-pub(super) fn put_inside(sites: &Sites) -> Result<(), PrefixError> {
+pub(super) fn put_inside(sites: &Sites) -> Result<(), DiskError> {
     let records = sites.inside.workspace.root.join(CONDA_META);
     // The folder's time tells a recovery which files have come since.
     let _ = File::open(&records).and_then(|folder| folder.set_modified(SystemTime::now()));
     move_to_trash(&records, &sites.inside.trash)
 }
 
-fn move_to_trash(folder: &Path, trash: &Path) -> Result<(), PrefixError> {
+fn move_to_trash(folder: &Path, trash: &Path) -> Result<(), DiskError> {
     let rename = || -> io::Result<()> {
         remove_tree(trash)?;
         renaming::rename(folder, trash)
@@ -47,14 +52,14 @@ fn move_to_trash(folder: &Path, trash: &Path) -> Result<(), PrefixError> {
     step(rename).during("move", folder)
 }
 
-pub(super) fn empty_beside(sites: &Sites) -> Result<(), PrefixError> {
+pub(super) fn empty_beside(sites: &Sites) -> Result<(), DiskError> {
     if exists(&sites.beside.trash) {
         remove(&sites.beside.trash)?;
     }
     Ok(())
 }
 
-pub(super) fn empty_inside(sites: &Sites, division: &Division) -> Result<(), PrefixError> {
+pub(super) fn empty_inside(sites: &Sites, division: &Division) -> Result<(), DiskError> {
     let (prefix, trash) = (&sites.inside.workspace.root, &sites.inside.trash);
     for path in division.leaving.iter().filter(|path| *path != CONDA_META) {
         remove(&prefix.join(path))?;
@@ -71,7 +76,7 @@ pub(super) fn empty_inside(sites: &Sites, division: &Division) -> Result<(), Pre
 }
 
 /// Finishes what an earlier process began, but spares whatever has been put into the prefix since.
-pub(super) fn recover_inside(sites: &Sites) -> Result<(), PrefixError> {
+pub(super) fn recover_inside(sites: &Sites) -> Result<(), DiskError> {
     let trash = &sites.inside.trash;
     // That process may have had no room for a lock file, but it has locked this folder.
     let _lock = lock_folder(trash, Access::Exclusive, || {});
@@ -92,6 +97,6 @@ pub(super) fn recover_inside(sites: &Sites) -> Result<(), PrefixError> {
     empty_inside(sites, &Division::of(&environment, trash, entries))
 }
 
-fn remove(path: &Path) -> Result<(), PrefixError> {
+fn remove(path: &Path) -> Result<(), DiskError> {
     step(|| remove_tree_in_parallel(path)).during("remove", path)
 }

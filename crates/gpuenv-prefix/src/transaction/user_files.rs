@@ -3,15 +3,15 @@
 
 use std::{fs, path::Path};
 
+use gpuenv_store::{
+    disk::{entry_names, exists, is_real_folder},
+    error::{Context, DiskError},
+    relative_path::{BYTECODE_FOLDER, enclosing_folders, is_within, join},
+};
 use rustc_hash::FxHashSet;
 
 use super::{clobber::DISPLACED_FOLDER, fault::step, snapshot::mirror_folder};
-use crate::{
-    disk::{entry_names, exists, is_real_folder},
-    environment::{CONDA_META, Environment, files_in_record},
-    error::{Context, PrefixError},
-    relative_path::{BYTECODE_FOLDER, enclosing_folders, is_within, join},
-};
+use crate::environment::{CONDA_META, Environment, files_in_record};
 
 /// These belong to the environment with all that is in them, since programs write their own files
 /// there. Windows has those that start with a capital.
@@ -56,7 +56,7 @@ pub(super) struct Division {
 
 impl Division {
     /// `records` is the folder `conda-meta`, wherever that is by now.
-    pub fn of(environment: &Environment, records: &Path, entries: Vec<String>) -> Self {
+    pub(super) fn of(environment: &Environment, records: &Path, entries: Vec<String>) -> Self {
         let earlier = fs::read(records.join(EARLIER_FILES)).unwrap_or_default();
         let mut owners = Owners {
             prefix: &environment.prefix,
@@ -87,16 +87,16 @@ impl Division {
         division
     }
 
-    pub fn kept(&self) -> Vec<String> {
+    pub(super) fn kept(&self) -> Vec<String> {
         self.staying.iter().chain(&self.rescued).cloned().collect()
     }
 
     /// Stages the displaced files under their new name.
-    pub fn stage_rescue(
+    pub(super) fn stage_rescue(
         &self,
         environment: &Environment,
         staging: &Path,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let Some(name) = &self.rescued else {
             return Ok(());
         };

@@ -1,6 +1,8 @@
 //! What a transaction is to do with wheels.
 
-use crate::{cache::cached_wheel::CachedWheel, state::WheelState, wheels::Wheel};
+use gpuenv_store::cache::cached_wheel::CachedWheel;
+
+use crate::{state::WheelState, wheels::Wheel};
 
 pub struct WheelToLink<'a> {
     pub wheel: &'a CachedWheel,
@@ -11,20 +13,13 @@ pub struct WheelToLink<'a> {
     pub direct_url: Option<&'a str>,
 }
 
+/// The default changes no wheel.
+#[derive(Clone, Copy, Default)]
 pub struct WheelChanges<'a> {
     /// One that a conda package owns loses its files, though that package may stay.
     pub unlink: &'a [Wheel],
-    /// Of two that hold the same path, the later one wins.
     pub link: &'a [WheelToLink<'a>],
-    /// What the new revision is to remember.
-    pub state: &'a WheelState,
-}
-
-/// The wheels' part in any transaction. The default has no wheels, and leaves their state alone.
-#[derive(Clone, Copy, Default)]
-pub(super) struct WheelWork<'a> {
-    pub unlink: &'a [Wheel],
-    pub link: &'a [WheelToLink<'a>],
+    /// What the new revision is to remember, if that changes.
     pub state: Option<&'a WheelState>,
 }
 

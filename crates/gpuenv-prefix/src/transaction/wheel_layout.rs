@@ -1,11 +1,26 @@
 //! Where each file of a wheel goes, and the files that installing it adds.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::Path,
 };
 
+use gpuenv_store::{
+    cache::{
+        cached_wheel::{CachedWheel, split_data_path},
+        contents::Entry,
+    },
+    error::{Context, DiskError},
+    relative_path::{depth, join, parent, split},
+    wheel_record::{
+        RecordRow, {self},
+    },
+};
 use rattler::install::{PythonInfo, get_windows_launcher};
 use rattler_conda_types::Subdir;
 use rattler_digest::{Sha256, compute_bytes_digest};
@@ -18,16 +33,7 @@ use super::{
     layout::with_forward_slashes,
     wheel_changes::WheelToLink,
 };
-use crate::{
-    cache::{
-        cached_wheel::{CachedWheel, split_data_path},
-        contents::Entry,
-    },
-    error::{Context, PrefixError},
-    relative_path::{depth, join, parent, split},
-    wheel_record::{self, RecordRow},
-    wheels::INSTALLER_NAME,
-};
+use crate::wheels::INSTALLER_NAME;
 
 /// A script that starts like this is to run with the environment's Python.
 const PYTHON_SHEBANG: &[u8] = b"#!python";
@@ -71,7 +77,7 @@ pub(super) enum WheelContent<'a> {
 }
 
 impl WheelContent<'_> {
-    pub fn sha256(&self) -> Option<[u8; 32]> {
+    pub(super) fn sha256(&self) -> Option<[u8; 32]> {
         match self {
             Self::Cached { entry, .. } => entry.sha256,
             Self::Script(bytes) | Self::Metadata(bytes) => {
@@ -80,7 +86,7 @@ impl WheelContent<'_> {
         }
     }
 
-    pub fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         match self {
             Self::Cached { entry, .. } => entry.size,
             Self::Script(bytes) | Self::Metadata(bytes) => bytes.len() as u64,
@@ -89,7 +95,7 @@ impl WheelContent<'_> {
 }
 
 impl Scheme {
-    pub fn new(python: &PythonInfo, prefix: &str) -> Self {
+    pub(super) fn new(python: &PythonInfo, prefix: &str) -> Self {
         let site_packages = with_forward_slashes(&python.site_packages_path);
         let scripts = with_forward_slashes(&python.bin_dir);
         let interpreter = Path::new(prefix).join(&python.path);
@@ -129,7 +135,7 @@ impl Scheme {
 }
 
 impl<'a> WheelLayout<'a> {
-    pub fn new(arriving: &WheelToLink<'a>, scheme: &Scheme) -> Result<Self, PrefixError> {
+    pub(super) fn new(arriving: &WheelToLink<'a>, scheme: &Scheme) -> Result<Self, DiskError> {
         let wheel = arriving.wheel;
         let mut layout = Self {
             wheel,
@@ -145,7 +151,7 @@ impl<'a> WheelLayout<'a> {
         Ok(layout)
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
+    pub(super) fn claims(&self) -> impl Iterator<Item = Claim<'_>> + Clone {
         self.files.iter().map(|file| Claim {
             path: &file.real_path,
             is_folder: false,
@@ -167,7 +173,7 @@ impl<'a> WheelLayout<'a> {
         member: &'a str,
         entry: &'a Entry,
         scheme: &Scheme,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let (folder, name) = split(member);
         if folder == self.wheel.metadata_folder && INSTALLER_FILES.contains(&name) {
             return Ok(());
@@ -196,7 +202,7 @@ impl<'a> WheelLayout<'a> {
         Ok(())
     }
 
-    fn add_commands(&mut self, scheme: &Scheme) -> Result<(), PrefixError> {
+    fn add_commands(&mut self, scheme: &Scheme) -> Result<(), DiskError> {
         let wheel = self.wheel;
         let member = join(&wheel.metadata_folder, "entry_points.txt");
         if !wheel.members().any(|(path, _)| path == member) {
@@ -246,7 +252,7 @@ impl<'a> WheelLayout<'a> {
         self.files.reverse();
     }
 
-    fn add_record(&mut self, scheme: &Scheme) -> Result<(), PrefixError> {
+    fn add_record(&mut self, scheme: &Scheme) -> Result<(), DiskError> {
         let mut rows = Vec::with_capacity(self.files.len() + 1);
         for file in &self.files {
             rows.push(RecordRow {
@@ -288,9 +294,9 @@ fn with_shebang(script: &Path, shebang: &str) -> io::Result<Option<Vec<u8>>> {
 }
 
 /// `cause` is a clause about the wheel.
-pub(super) fn bad_wheel(wheel: &CachedWheel, cause: impl Into<String>) -> PrefixError {
+pub(super) fn bad_wheel(wheel: &CachedWheel, cause: impl Into<String>) -> DiskError {
     let name_and_version = wheel.metadata_folder.trim_end_matches(".dist-info");
-    PrefixError::BadPackage {
+    DiskError::BadPackage {
         package: name_and_version.to_owned(),
         cause: cause.into(),
     }

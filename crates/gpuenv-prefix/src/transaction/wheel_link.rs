@@ -1,17 +1,29 @@
 //! Builds the new wheels' files in the staging folder, on top of the conda packages' files.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
     path::{Path, PathBuf},
 };
 
+use gpuenv_store::{
+    cache::contents::hash_file,
+    disk::check_space,
+    error::{Context, DiskError},
+    events::Events,
+    interrupt,
+    relative_path::parent,
+};
 use rattler::install::PythonInfo;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
-    clobber::{self, Clash},
+    clobber::{
+        Clash, {self},
+    },
     fault::step,
     layout::PackageLayout,
     link::{MIN_FILES_PER_TASK, create_file_step, make_folders, write_executable},
@@ -21,15 +33,7 @@ use super::{
     wheel_changes::WheelToLink,
     wheel_layout::{PlannedWheelFile, Scheme, WheelContent, WheelLayout, bad_wheel},
 };
-use crate::{
-    cache::contents::hash_file,
-    disk::check_space,
-    environment::is_bookkeeping_path,
-    error::{Context, PrefixError},
-    events::Events,
-    interrupt,
-    relative_path::parent,
-};
+use crate::{environment::is_bookkeeping_path, precedence::wheel_precedence};
 
 /// The name of the wheel that brings each real path.
 pub(super) type WheelPaths<'a> = FxHashMap<String, &'a str>;
@@ -45,12 +49,12 @@ pub(super) struct WheelLinker<'a> {
 
 impl WheelLinker<'_> {
     /// `packages` are the conda packages that have been staged.
-    pub fn link<'w>(
+    pub(super) fn link<'w>(
         &self,
         wheels: &[WheelToLink<'w>],
         packages: &[PackageLayout<'_>],
         mut resolver: LinkResolver<'_>,
-    ) -> Result<WheelPaths<'w>, PrefixError> {
+    ) -> Result<WheelPaths<'w>, DiskError> {
         let Some(first) = wheels.first() else {
             return Ok(WheelPaths::default());
         };
@@ -62,8 +66,9 @@ impl WheelLinker<'_> {
         let mut layouts = wheels
             .par_iter()
             .map(|wheel| WheelLayout::new(wheel, &scheme))
-            .collect::<Result<Vec<_>, PrefixError>>()?;
+            .collect::<Result<Vec<_>, DiskError>>()?;
 
+        layouts.sort_by_cached_key(|layout| wheel_precedence(&layout.wheel.name));
         let site_packages = Path::new(&scheme.site_packages);
         let staged = StagedPackages::make_way_for(wheels, packages, self.staging, site_packages)?;
         staged.add_links_to(&mut resolver);
@@ -88,7 +93,7 @@ impl WheelLinker<'_> {
         &self,
         layouts: &[WheelLayout<'_>],
         staged: &StagedPackages<'_>,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let mut clashes = Vec::new();
         for layout in layouts {
             for file in layout.files.iter().filter(|file| !file.is_overridden) {
@@ -123,7 +128,7 @@ impl WheelLinker<'_> {
             .sum()
     }
 
-    fn link_wheel(&self, layout: &WheelLayout<'_>) -> Result<(), PrefixError> {
+    fn link_wheel(&self, layout: &WheelLayout<'_>) -> Result<(), DiskError> {
         let sharing = if self.must_copy(layout) {
             SharingMethod::copying()
         } else {
@@ -142,7 +147,7 @@ impl WheelLinker<'_> {
         file: &PlannedWheelFile<'_>,
         wheel_folder: &Path,
         sharing: &SharingMethod,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         interrupt::check()?;
         let destination = self.staging.join(&file.real_path);
         let create = || match &file.content {
@@ -157,7 +162,7 @@ impl WheelLinker<'_> {
                 File::create_new(&destination).and_then(|mut output| output.write_all(bytes))
             }
         };
-        create_file_step(create).map_err(|cause| PrefixError::Io {
+        create_file_step(create).map_err(|cause| DiskError::Io {
             action: "install",
             path: self.final_path(file),
             cause,
@@ -173,7 +178,7 @@ impl WheelLinker<'_> {
 fn resolve_real_paths(
     layouts: &mut [WheelLayout<'_>],
     mut resolver: LinkResolver<'_>,
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     for layout in layouts {
         for file in &mut layout.files {
             let path = &file.listed_path;

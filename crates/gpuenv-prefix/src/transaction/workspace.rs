@@ -5,27 +5,32 @@
 //! While the journal exists, the change counts as not made. Removing the journal is the commit.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     path::{Path, PathBuf},
     sync::Arc,
     time::{Instant, SystemTime},
 };
 
-use tracing::debug;
-
-use super::{fault::step, journal::Journal, renaming};
-use crate::{
+use gpuenv_store::{
     deletion::{remove_tree, remove_tree_in_parallel},
-    disk::{self, exists, read_optional},
-    environment::was_never_written,
-    error::{Context, PrefixError},
+    disk::{
+        exists, read_optional, was_never_written, {self},
+    },
+    error::{Context, DiskError},
     events::{Event, Events},
     interrupt,
     mounts::refuse_to_move_mounts,
-    programs::roster::{last_sign_of_life, stop_programs},
     relative_path::BYTECODE_FOLDER,
 };
+use tracing::debug;
+
+use super::{fault::step, journal::Journal, renaming};
+use crate::programs::process_list::{last_sign_of_life, stop_programs};
 
 #[derive(Debug)]
 pub(super) struct Workspace {
@@ -55,17 +60,17 @@ pub(super) fn timed<T>(phase: &str, work: impl FnOnce() -> T) -> T {
 
 impl Workspace {
     /// Runs `change` in a fresh work folder, commits if it succeeds, and undoes it otherwise.
-    pub fn atomically(
+    pub(super) fn atomically(
         &self,
         events: &dyn Events,
-        change: impl FnOnce() -> Result<(), PrefixError>,
-    ) -> Result<(), PrefixError> {
+        change: impl FnOnce() -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
         interrupt::defer_exit(|| {
             let outcome = self.change_and_commit(change);
             if let Err(cause) = &outcome
                 && let Err(undo_error) = timed("undoing", || self.undo(UndoReason::Failure))
             {
-                return Err(PrefixError::Stuck {
+                return Err(DiskError::Stuck {
                     cause: cause.to_string(),
                     undo: Box::new(undo_error),
                 });
@@ -81,8 +86,8 @@ impl Workspace {
 
     fn change_and_commit(
         &self,
-        change: impl FnOnce() -> Result<(), PrefixError>,
-    ) -> Result<(), PrefixError> {
+        change: impl FnOnce() -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
         self.create()?;
         change()?;
         interrupt::check()?;
@@ -90,17 +95,17 @@ impl Workspace {
     }
 
     /// Where a change builds what is to move in.
-    pub fn staging(&self) -> PathBuf {
+    pub(super) fn staging(&self) -> PathBuf {
         self.folder.join("new")
     }
 
     /// Where a new environment's history and state are written, before it has a staged folder.
-    pub fn early_records(&self) -> PathBuf {
+    pub(super) fn early_records(&self) -> PathBuf {
         self.folder.join("records")
     }
 
     /// The workspace of a second change within this one, which is committed or undone with it.
-    pub fn inner(&self) -> Self {
+    pub(super) fn inner(&self) -> Self {
         Self {
             root: self.root.clone(),
             folder: self.folder.join("inner"),
@@ -108,7 +113,7 @@ impl Workspace {
     }
 
     /// Where files are rescued to after a crash.
-    pub fn rescue_folder(&self) -> PathBuf {
+    pub(super) fn rescue_folder(&self) -> PathBuf {
         self.outermost_folder().with_added_extension("rescued")
     }
 
@@ -133,11 +138,11 @@ impl Workspace {
         self.folder.join("journal")
     }
 
-    pub fn has_journal(&self) -> bool {
+    pub(super) fn has_journal(&self) -> bool {
         exists(&self.journal_path())
     }
 
-    pub fn create(&self) -> Result<(), PrefixError> {
+    pub(super) fn create(&self) -> Result<(), DiskError> {
         // An early linker may have made the work folder already.
         step(|| fs::create_dir_all(&self.folder)).during("create", &self.folder)?;
         for folder in [self.staging(), self.old_folder()] {
@@ -147,7 +152,7 @@ impl Workspace {
     }
 
     /// Records the journal and makes its moves. They can be undone until the commit.
-    pub fn apply(&self, journal: &Journal) -> Result<(), PrefixError> {
+    pub(super) fn apply(&self, journal: &Journal) -> Result<(), DiskError> {
         refuse_to_move_mounts(&self.root, &journal.outgoing)?;
         self.write_journal(journal)?;
         for (index, path) in journal.outgoing.iter().enumerate() {
@@ -162,7 +167,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn write_journal(&self, journal: &Journal) -> Result<(), PrefixError> {
+    fn write_journal(&self, journal: &Journal) -> Result<(), DiskError> {
         // If nothing moves out, a power cut can lose nothing, and a sync would cost more than the
         // install.
         let must_sync = !journal.outgoing.is_empty();
@@ -183,7 +188,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn commit(&self) -> Result<(), PrefixError> {
+    fn commit(&self) -> Result<(), DiskError> {
         let journal_path = self.journal_path();
         step(|| fs::remove_file(&journal_path)).during("remove", &journal_path)?;
         // What moved out is about to be deleted, so a power cut must not bring the journal back.
@@ -195,7 +200,7 @@ impl Workspace {
 
     /// Undoes a change that was not committed, and returns whether there was one. This may itself
     /// be cut short and run again.
-    pub fn undo(&self, reason: UndoReason) -> Result<bool, PrefixError> {
+    pub(super) fn undo(&self, reason: UndoReason) -> Result<bool, DiskError> {
         // Scripts for packages that go run before there is a journal.
         stop_programs(&self.folder)?;
         let journal_path = self.journal_path();
@@ -208,8 +213,8 @@ impl Workspace {
             self.commit()?;
             return Ok(false);
         }
-        let journal = Journal::parse(&bytes)
-            .map_err(|cause| PrefixError::unreadable(&journal_path, cause))?;
+        let journal =
+            Journal::parse(&bytes).map_err(|cause| DiskError::unreadable(&journal_path, cause))?;
         self.inner().undo(reason)?;
         for path in &journal.incoming {
             self.take_back_incoming(path)?;
@@ -225,7 +230,7 @@ impl Workspace {
         Ok(true)
     }
 
-    fn take_back_incoming(&self, path: &str) -> Result<(), PrefixError> {
+    fn take_back_incoming(&self, path: &str) -> Result<(), DiskError> {
         let staged = self.staging().join(path);
         if exists(&staged) {
             return Ok(());
@@ -239,7 +244,7 @@ impl Workspace {
         step(|| fs::write(&staged, "")).during("write", &staged)
     }
 
-    fn restore_outgoing(&self, index: usize, path: &str) -> Result<(), PrefixError> {
+    fn restore_outgoing(&self, index: usize, path: &str) -> Result<(), DiskError> {
         let kept = self.old_entry(index);
         if !exists(&kept) {
             return Ok(());
@@ -254,7 +259,7 @@ impl Workspace {
         rename(&kept, &original)
     }
 
-    fn rescue_files_written_since_crash(&self) -> Result<(), PrefixError> {
+    fn rescue_files_written_since_crash(&self) -> Result<(), DiskError> {
         let journal_time = fs::metadata(self.journal_path()).and_then(|file| file.modified());
         let Ok(journal_time) = journal_time else {
             return Ok(());
@@ -268,12 +273,12 @@ impl Workspace {
     }
 
     /// Removes the work folder. There must be no journal.
-    pub fn discard(&self) -> Result<(), PrefixError> {
+    pub(super) fn discard(&self) -> Result<(), DiskError> {
         step(|| remove_tree_in_parallel(&self.folder)).during("remove", &self.folder)
     }
 }
 
-fn rename(from: &Path, to: &Path) -> Result<(), PrefixError> {
+fn rename(from: &Path, to: &Path) -> Result<(), DiskError> {
     step(|| renaming::rename(from, to)).during("move", from)
 }
 

@@ -2,14 +2,15 @@
 
 use std::process::Command;
 
-use gpuenv_prefix::{Environment, PrefixError, run_step, wheels::python_info};
+use gpuenv_prefix::{Environment, run_step, wheels::python_info};
+use gpuenv_store::DiskError;
 use rattler_conda_types::RepoDataRecord;
 
 /// Compiles every Python file in site-packages, conda's too.
 pub fn compile_bytecode(
     environment: &Environment,
     records: &[RepoDataRecord],
-) -> Result<(), PrefixError> {
+) -> Result<(), DiskError> {
     let Some(python) = python_info(records) else {
         return Ok(());
     };
@@ -20,7 +21,7 @@ pub fn compile_bytecode(
         .arg(prefix.join(python.site_packages_path));
     match run_step("compiling .pyc files", prefix, &mut command) {
         // Packages ship templates and examples that do not compile.
-        Ok(_) | Err(PrefixError::Script { .. }) => Ok(()),
+        Ok(_) | Err(DiskError::Script { .. }) => Ok(()),
         Err(error) => Err(error),
     }
 }

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use gpuenv_solve::graph::name_of;
 use rattler_digest::{Sha256, compute_bytes_digest};
 
@@ -59,7 +59,7 @@ pub(super) fn surroundings(site: &BuildSite<'_>, basis: &Basis) -> Option<String
     let toolchain = &FACTS.toolchain;
     let package = |name: &str| {
         let record = site.records.iter().find(|record| name_of(record) == name)?;
-        Some(gpuenv_prefix::dist_name(record))
+        Some(gpuenv_store::dist_name(record))
     };
     let variables = site.environment.variables().unwrap_or_default();
     let nvcc = package(&toolchain.nvcc);

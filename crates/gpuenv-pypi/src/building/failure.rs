@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuenv_prefix::PrefixError;
+use gpuenv_store::DiskError;
 
 const MAX_COMPILER_LINES: usize = 12;
 const MAX_LAST_LINES: usize = 24;
@@ -14,7 +14,7 @@ const LOG_MARK: &str = "DEBUG ";
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
     #[error(transparent)]
-    Prefix(#[from] PrefixError),
+    Prefix(#[from] DiskError),
     #[error("{what} failed ({status})\n{}", excerpt(output))]
     Failed {
         what: String,

@@ -9,13 +9,13 @@ use std::{
 };
 
 use gpuenv_channel::redact;
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use gpuenv_prefix::{
-    PrefixError,
     activation::{asks_for_nvcc, command_in},
     watch_step,
 };
 use gpuenv_solve::graph::name_of;
+use gpuenv_store::DiskError;
 use tempfile::TempDir;
 use toml::Table;
 
@@ -52,7 +52,7 @@ pub(super) struct Installer<'a> {
 
 impl Installer<'_> {
     /// `what` is a phrase such as "building flash-attn", without credentials.
-    pub fn install(&self, what: &str, run: Run<'_>) -> Result<(), BuildError> {
+    pub(super) fn install(&self, what: &str, run: Run<'_>) -> Result<(), BuildError> {
         let sources = self
             .setup
             .sources()
@@ -86,7 +86,7 @@ impl Installer<'_> {
         }
     }
 
-    pub fn uninstall(&self, name: &str) -> Result<(), BuildError> {
+    pub(super) fn uninstall(&self, name: &str) -> Result<(), BuildError> {
         let mut command = self.command("uninstall", &[name.to_owned()])?;
         let configure = |folder: TempDir| {
             self.setup
@@ -99,8 +99,8 @@ impl Installer<'_> {
         self.finish(&format!("removing {name}"), &mut command)
     }
 
-    pub fn io_error(&self, cause: io::Error) -> PrefixError {
-        PrefixError::Io {
+    pub(super) fn io_error(&self, cause: io::Error) -> DiskError {
+        DiskError::Io {
             action: "install with pip into",
             path: self.site.environment.prefix.clone(),
             cause,
@@ -133,7 +133,7 @@ impl Installer<'_> {
         arguments
     }
 
-    fn command(&self, verb: &str, arguments: &[String]) -> Result<Command, PrefixError> {
+    fn command(&self, verb: &str, arguments: &[String]) -> Result<Command, DiskError> {
         let mut words: Vec<OsString> = vec![self.site.uv.into()];
         words.extend(["pip", verb, "--color=never", "--python"].map(Into::into));
         words.push(self.python.clone().into());
@@ -147,7 +147,7 @@ impl Installer<'_> {
         command: &mut Command,
         folder: &Path,
         run: Run<'_>,
-    ) -> Result<(), PrefixError> {
+    ) -> Result<(), DiskError> {
         let own = self.site.environment.variables()?;
         let jobs = parallel_jobs().to_string();
         let mut defaults: Vec<(&str, OsString)> = vec![

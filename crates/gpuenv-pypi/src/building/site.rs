@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpuenv_gpu::Target;
+use gpuenv_model::Target;
 use gpuenv_prefix::Environment;
 use rattler_conda_types::RepoDataRecord;
 

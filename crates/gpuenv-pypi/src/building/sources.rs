@@ -3,12 +3,11 @@
 use std::{io, path::PathBuf, slice};
 
 use gpuenv_channel::redact;
-use gpuenv_gpu::{elf, facts::FACTS, kernels::Kernels};
+use gpuenv_gpu::elf;
 use gpuenv_manifest::{Address, requirements::Requirement};
-use gpuenv_prefix::{
-    PrefixError,
-    wheels::{Wheel, python_info},
-};
+use gpuenv_model::{facts::FACTS, kernels::Kernels};
+use gpuenv_prefix::wheels::{Wheel, python_info};
+use gpuenv_store::DiskError;
 use url::Url;
 
 use super::{
@@ -26,11 +25,10 @@ use crate::{
     resolver::UvSetup,
 };
 
-#[non_exhaustive]
 pub struct BuiltWheel {
     pub name: String,
     pub version: String,
-    pub kernels: Kernels,
+    pub kernels: std::sync::Arc<Kernels>,
 }
 
 /// One source to build.
@@ -144,9 +142,9 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(plan: &'a WheelPlan, site: &'a BuildSite<'a>) -> Result<Self, PrefixError> {
+    fn new(plan: &'a WheelPlan, site: &'a BuildSite<'a>) -> Result<Self, DiskError> {
         let prefix = &site.environment.prefix;
-        let python = python_info(site.records).ok_or_else(|| PrefixError::Io {
+        let python = python_info(site.records).ok_or_else(|| DiskError::Io {
             action: "install with pip into",
             path: prefix.clone(),
             cause: io::Error::other("it has no Python"),
@@ -182,7 +180,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn installed(&self) -> Result<InstalledWheels, PrefixError> {
+    fn installed(&self) -> Result<InstalledWheels, DiskError> {
         InstalledWheels::read(self.site.environment, self.site.records)
     }
 
@@ -235,7 +233,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Reads a new wheel's binaries, and notes in it what they were built for.
-    fn examine(&self, job: &Job, wheel: Wheel) -> Result<BuiltWheel, PrefixError> {
+    fn examine(&self, job: &Job, wheel: Wheel) -> Result<BuiltWheel, DiskError> {
         let environment = self.site.environment;
         let files = environment.wheel_files(&wheel);
         let binaries: Vec<_> = files
@@ -269,7 +267,7 @@ impl<'a> Builder<'a> {
         Ok(BuiltWheel {
             name: wheel.name,
             version: wheel.version,
-            kernels,
+            kernels: kernels.into(),
         })
     }
 
@@ -297,7 +295,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A source's dependencies may neither replace what is there nor bring another CUDA.
-    fn constraints_for_dependencies(&self, source: &str) -> Result<Vec<String>, PrefixError> {
+    fn constraints_for_dependencies(&self, source: &str) -> Result<Vec<String>, DiskError> {
         let installed = self.site.environment.wheels(self.site.records)?;
         let mut constraints = self.plan.constraints.clone();
         for wheel in installed.iter().filter(|wheel| wheel.name != source) {

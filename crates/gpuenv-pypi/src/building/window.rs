@@ -12,11 +12,11 @@ use std::{
 use pep440_rs::Version;
 use tempfile::TempDir;
 
-use crate::resolver::{StandIn, StandIns};
+use crate::resolver::{Stub, Stubs};
 
 pub(super) struct Window {
-    stand_ins: StandIns,
-    /// They make the installer take the stand-ins.
+    stubs: Stubs,
+    /// They make the installer take the stubs.
     pub constraints: Vec<String>,
     /// A build that looks through the window makes this file.
     trace: PathBuf,
@@ -24,7 +24,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn onto(site_packages: &Path, frameworks: &[(String, Version)]) -> io::Result<Self> {
+    pub(super) fn onto(site_packages: &Path, frameworks: &[(String, Version)]) -> io::Result<Self> {
         let trace_folder = TempDir::with_prefix("gpuenv-window-")?;
         let trace = trace_folder.path().join("used");
         // In hexadecimal, a path stays text whatever characters it has.
@@ -37,27 +37,27 @@ impl Window {
             literal(site_packages),
             literal(&trace)
         );
-        let stand_ins: Vec<_> = frameworks
+        let stubs: Vec<_> = frameworks
             .iter()
-            .map(|(name, version)| StandIn::for_build(name, version, &startup_line))
+            .map(|(name, version)| Stub::for_build(name, version, &startup_line))
             .collect();
-        let constraints = frameworks.iter().zip(&stand_ins);
+        let constraints = frameworks.iter().zip(&stubs);
         Ok(Self {
             constraints: constraints
-                .map(|((name, _), stand_in)| format!("{name}=={}", stand_in.version))
+                .map(|((name, _), stub)| format!("{name}=={}", stub.version))
                 .collect(),
-            stand_ins: StandIns::write(&stand_ins)?,
+            stubs: Stubs::write(&stubs)?,
             trace,
             _trace_folder: trace_folder,
         })
     }
 
-    pub fn wheel_folder(&self) -> &Path {
-        self.stand_ins.folder()
+    pub(super) fn wheel_folder(&self) -> &Path {
+        self.stubs.folder()
     }
 
     /// Whether a build has seen the environment since this was last asked.
-    pub fn was_used(&self) -> bool {
+    pub(super) fn was_used(&self) -> bool {
         fs::remove_file(&self.trace).is_ok()
     }
 }

@@ -2,22 +2,20 @@
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     rc::Rc,
 };
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use rattler_conda_types::Subdir;
 
 use super::{limits::CudaLimits, request::ChoiceRequest};
 use crate::{
     error::PypiError,
-    evidence::{Evidence, Judge, TroubleKind, is_cuda_library},
+    evidence::{Evidence, Judge, is_cuda_library},
     indexes::{Link, PytorchIndex},
     package::{CondaDistribution, Package, Source, is_pytorchs},
-    resolver::{
-        CONDA_MARK, Graph, Job, Resolution, Session, StandIn, StandIns, dependency_graph, resolve,
-    },
+    resolver::{CONDA_MARK, Graph, Job, Resolution, Session, Stub, Stubs, resolve},
 };
 
 /// An attempt is given up after leaving out wheels this many times.
@@ -31,6 +29,8 @@ pub(super) struct Answer {
     pub index: Option<Rc<PytorchIndex>>,
     /// The wheels that were left out on the way.
     pub passed_over: Vec<Package>,
+    /// Whether any of its wheels is for a CUDA version.
+    pub has_cuda: bool,
     graph: OnceCell<Graph>,
 }
 
@@ -38,17 +38,22 @@ pub(super) struct Attempts<'a> {
     pub session: &'a Session<'a>,
     pub request: ChoiceRequest<'a>,
     pub judge: Judge<'a>,
+    /// The projects that the request names.
+    pub named: HashSet<&'a str>,
     /// What all attempts share.
     pub base: Job,
     /// The conda packages that stand in for wheels, by their distributions' names.
     pub supplied: BTreeMap<&'a str, &'a CondaDistribution>,
     /// The projects of which the user's own indexes have builds that the facts file does not know.
     pub with_own_builds: BTreeSet<String>,
-    _stand_ins: StandIns,
+    _stubs: Stubs,
 }
 
 impl<'a> Attempts<'a> {
-    pub fn new(session: &'a Session<'a>, request: ChoiceRequest<'a>) -> Result<Self, PypiError> {
+    pub(super) fn new(
+        session: &'a Session<'a>,
+        request: ChoiceRequest<'a>,
+    ) -> Result<Self, PypiError> {
         let accepted = request
             .conda
             .iter()
@@ -56,7 +61,7 @@ impl<'a> Attempts<'a> {
         let supplied: BTreeMap<_, _> = accepted
             .map(|distribution| (distribution.name.as_str(), distribution))
             .collect();
-        let mut stand_ins = Vec::new();
+        let mut stubs = Vec::new();
         let mut job = Job {
             requirements: request.requirements.requirements.clone(),
             other_lines: request.requirements.remote_includes.clone(),
@@ -66,7 +71,7 @@ impl<'a> Attempts<'a> {
                 .iter()
                 .map(|constraint| constraint.line.clone())
                 .collect(),
-            preferred: request.precedent.preferred.clone(),
+            preferred: request.preferences.preferred.clone(),
             links: listed_links(&request),
             no_deps: session.network.options.no_deps,
             ..Job::default()
@@ -89,24 +94,22 @@ impl<'a> Attempts<'a> {
             job.platform = Some(request.platform);
         }
         for (name, distribution) in &supplied {
-            let stand_in = StandIn::for_conda(name, &distribution.version, &distribution.metadata);
+            let stub = Stub::for_conda(name, &distribution.version, &distribution.metadata);
             job.preferred.remove(*name);
             // A framework weighs gigabytes, so it moves only if there is no answer otherwise.
             let is_heavy = is_pytorchs(name) || is_cuda_library(name);
             let is_fixed = is_heavy || request.fixed_conda.contains(&distribution.package);
-            match stand_in.version.parse() {
+            match stub.version.parse() {
                 Ok(version) if !is_fixed => {
                     job.preferred.insert((*name).to_owned(), version);
                 }
-                _ => job
-                    .constraints
-                    .push(format!("{name}=={}", stand_in.version)),
+                _ => job.constraints.push(format!("{name}=={}", stub.version)),
             }
-            stand_ins.push(stand_in);
+            stubs.push(stub);
         }
-        for wheel in &request.precedent.kept {
+        for wheel in &request.preferences.kept {
             if let Some(metadata) = &wheel.metadata {
-                stand_ins.push(StandIn::for_wheel(&wheel.name, &wheel.version, metadata));
+                stubs.push(Stub::for_wheel(&wheel.name, &wheel.version, metadata));
             }
         }
         for requirement in &mut job.requirements {
@@ -118,12 +121,9 @@ impl<'a> Attempts<'a> {
                 requirement.hashes.clear();
             }
         }
-        job.offered = stand_ins
-            .iter()
-            .map(|stand_in| stand_in.name.to_owned())
-            .collect();
-        let stand_ins = StandIns::write(&stand_ins)?;
-        job.stand_ins = Some(stand_ins.folder().to_owned());
+        job.offered = stubs.iter().map(|stub| stub.name.to_owned()).collect();
+        let stubs = Stubs::write(&stubs)?;
+        job.stubs = Some(stubs.folder().to_owned());
         let judge = Judge {
             platform: request.platform,
             notes: session.notes,
@@ -132,22 +132,30 @@ impl<'a> Attempts<'a> {
             session,
             request,
             judge,
+            named: request.requirements.names(),
             base: job,
             supplied,
             with_own_builds: BTreeSet::new(),
-            _stand_ins: stand_ins,
+            _stubs: stubs,
         })
     }
 
     /// Who needs whom in an answer. It costs a run of the resolver, so it is asked for sparingly.
-    pub fn graph<'g>(&self, answer: &'g Answer) -> &'g Graph {
+    pub(super) fn graph<'g>(&self, answer: &'g Answer) -> &'g Graph {
         answer.graph.get_or_init(|| {
-            dependency_graph(self.session, &answer.job, &answer.resolution).unwrap_or_default()
+            self.session
+                .resolver
+                .graph(self.session, &answer.job, &answer.resolution)
+                .unwrap_or_default()
         })
     }
 
     /// Resolves once.
-    pub fn run(&self, job: Job, index: Option<&Rc<PytorchIndex>>) -> Result<Answer, PypiError> {
+    pub(super) fn run(
+        &self,
+        job: Job,
+        index: Option<&Rc<PytorchIndex>>,
+    ) -> Result<Answer, PypiError> {
         let mut resolution = resolve(self.session, &job)?;
         for package in &mut resolution.packages {
             if package.local_part().as_deref() == Some(CONDA_MARK) {
@@ -157,6 +165,7 @@ impl<'a> Attempts<'a> {
             }
         }
         Ok(Answer {
+            has_cuda: !self.judge.majors(&resolution.packages).is_empty(),
             job,
             resolution,
             index: index.cloned(),
@@ -166,7 +175,7 @@ impl<'a> Attempts<'a> {
     }
 
     /// Resolves until PyTorch's wheels are all from `index` and the limits allow everything.
-    pub fn attempt(
+    pub(super) fn attempt(
         &self,
         index: Option<&Rc<PytorchIndex>>,
         limits: Option<&CudaLimits<'_>>,
@@ -179,7 +188,7 @@ impl<'a> Attempts<'a> {
             Err(error) => matches!(error, PypiError::Unresolvable(_)),
         };
         if misses_pytorch && let Some(index) = index {
-            let libraries = index.libraries(self.session.network);
+            let libraries = index.libraries(self.session.network)?;
             if !libraries.is_empty() {
                 job.links.extend_from_slice(libraries);
                 first = self.run(job.clone(), Some(index));
@@ -217,7 +226,7 @@ impl<'a> Attempts<'a> {
         ))
     }
 
-    pub fn ruled_out<'p>(
+    pub(super) fn ruled_out<'p>(
         &self,
         answer: &'p Answer,
         limits: Option<&CudaLimits<'_>>,
@@ -242,17 +251,15 @@ impl<'a> Attempts<'a> {
     }
 
     /// The constraint that leaves a wheel out. A file that the user gave cannot be.
-    pub fn exclusion(&self, package: &Package) -> Option<String> {
+    pub(super) fn exclusion(&self, package: &Package) -> Option<String> {
         if self.is_direct(package) {
             return None;
         }
         let is_wrong_by_name = self.judge.classify(package).evidence == Evidence::Name
             && self
-                .request
-                .target
-                .gpu()
-                .and_then(|gpu| self.judge.trouble(package, gpu))
-                .is_none_or(|trouble| trouble.kind == TroubleKind::Toolkit);
+                .judge
+                .obstacle(package, self.request.target)
+                .is_none_or(|flaw| !flaw.is_about_kernels());
         if is_wrong_by_name {
             return Some(format!("{}<0", package.name));
         }
@@ -286,7 +293,7 @@ impl<'a> Attempts<'a> {
 
     /// As with pip, a file or a folder that the user gives is installed whatever its version.
     fn is_installed(&self, package: &Package) -> bool {
-        let mut kept = self.request.precedent.kept.iter();
+        let mut kept = self.request.preferences.kept.iter();
         !self.is_direct(package)
             && kept.any(|wheel| {
                 wheel.name == package.name && Some(&wheel.version) == package.version.as_ref()

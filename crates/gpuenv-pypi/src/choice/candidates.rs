@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::Gpu;
+use gpuenv_model::Gpu;
 
 use super::{
     attempt::Answer,
@@ -11,10 +11,14 @@ use super::{
     search::{Search, pytorch_in},
 };
 use crate::{
+    error::{IfAny, PypiError},
     evidence::{CudaUse, toolkit_in_local_part},
     indexes::CPU_FOLDER,
-    package::{Package, Source, is_pytorchs},
 };
+
+/// `None` if nothing suits.
+type Found = Result<Option<Answer>, PypiError>;
+use crate::package::{Package, Source, is_pytorchs};
 
 /// One thing to try.
 struct Candidate<'a> {
@@ -25,48 +29,49 @@ struct Candidate<'a> {
 
 impl Search<'_> {
     /// The best answer for the target. It is the baseline if nothing suits, and is judged later.
-    pub fn best(&mut self, baseline: &Answer) -> Answer {
+    pub(super) fn best(&mut self, baseline: &Answer) -> Result<Answer, PypiError> {
         let request = self.attempts.request;
         let is_affected = |package: &Package| {
-            let is_in_question = package.is_new() || request.precedent.judges_installed;
+            let is_in_question = package.is_new() || request.preferences.judges_installed;
             let depends_on_gpu = is_pytorchs(&package.name)
                 || self.attempts.judge.classify(package) != CudaUse::NONE;
             is_in_question && depends_on_gpu && package.source != Source::Conda
         };
         if !baseline.resolution.packages.iter().any(is_affected) {
-            return baseline.clone();
+            return Ok(baseline.clone());
         }
         let found = match request.target.gpu() {
             Some(gpu) => {
-                self.find_own_builds(baseline);
+                self.find_own_builds(baseline)?;
                 self.best_for_gpu(baseline, gpu)
             }
             None => self.best_for_cpu(baseline),
         };
-        found.unwrap_or_else(|| baseline.clone())
+        Ok(found?.unwrap_or_else(|| baseline.clone()))
     }
 
-    fn best_for_cpu(&self, baseline: &Answer) -> Option<Answer> {
+    fn best_for_cpu(&self, baseline: &Answer) -> Found {
         let is_cuda_pytorch = |package: &Package| {
             is_pytorchs(&package.name)
                 && package.source != Source::Conda
                 && package.local_part().as_deref() != Some(CPU_FOLDER)
         };
         if !baseline.resolution.packages.iter().any(is_cuda_pytorch)
-            || !self.may_use_cpu_index(baseline)
+            || !self.may_use_cpu_index(baseline)?
         {
-            return None;
+            return Ok(None);
         }
-        self.attempts
-            .attempt(Some(&self.usable_index(CPU_FOLDER)?), None)
-            .ok()
+        match self.usable_index(CPU_FOLDER)? {
+            Some(index) => self.attempts.attempt(Some(&index), None).if_any(),
+            None => Ok(None),
+        }
     }
 
     /// Each round gives up a little more than the one before.
-    fn best_for_gpu(&self, baseline: &Answer, gpu: &Gpu) -> Option<Answer> {
+    fn best_for_gpu(&self, baseline: &Answer, gpu: &Gpu) -> Found {
         let request = &self.attempts.request;
         let all = majors_for(gpu);
-        let mut in_use = self.attempts.judge.majors(&request.precedent.bystanders);
+        let mut in_use = self.attempts.judge.majors(&request.preferences.bystanders);
         in_use.extend(request.conda_toolkit.map(|toolkit| toolkit.major));
         let (shared, others): (Vec<u8>, Vec<u8>) = all
             .iter()
@@ -78,24 +83,29 @@ impl Search<'_> {
         };
         let one_major = |majors: &[u8], tolerance| {
             self.best_of(
-                self.with_one_major(baseline, gpu, majors, tolerance),
+                self.with_one_major(baseline, gpu, majors, tolerance)?,
                 baseline,
             )
         };
-
-        one_major(&shared, strict)
-            .or_else(|| one_major(&others, strict))
-            .or_else(|| self.best_of(self.with_all_majors(baseline, gpu, &all, strict), baseline))
-            .or_else(|| {
+        let rounds: [&dyn Fn() -> Found; 6] = [
+            &|| one_major(&shared, strict),
+            &|| one_major(&others, strict),
+            &|| self.best_of(self.with_all_majors(baseline, gpu, &all, strict)?, baseline),
+            &|| {
                 self.with_cpu_pytorch(
                     baseline,
                     gpu,
                     &[shared.as_slice(), &others].concat(),
                     strict,
                 )
-            })
-            .or_else(|| one_major(&all, Tolerance::Named))
-            .or_else(|| one_major(&all, Tolerance::All))
+            },
+            &|| one_major(&all, Tolerance::Named),
+            &|| one_major(&all, Tolerance::All),
+        ];
+        rounds
+            .iter()
+            .find_map(|round| round().transpose())
+            .transpose()
     }
 
     /// PyTorch's indexes, best first, and then the user's own with each major.
@@ -105,7 +115,7 @@ impl Search<'_> {
         gpu: &'g Gpu,
         majors: &[u8],
         tolerance: Tolerance,
-    ) -> Vec<Candidate<'g>> {
+    ) -> Result<Vec<Candidate<'g>>, PypiError> {
         let candidate = |folder, major| Candidate {
             folder,
             limits: CudaLimits {
@@ -116,7 +126,7 @@ impl Search<'_> {
             },
         };
         let mut on_pytorchs = Vec::new();
-        for folder in self.folders_for(baseline) {
+        for folder in self.folders_for(baseline)? {
             let major = toolkit_in_local_part(&folder).map(|toolkit| toolkit.major);
             if let Some(major) = major.filter(|major| majors.contains(major)) {
                 on_pytorchs.push(candidate(Some(folder), major));
@@ -134,11 +144,11 @@ impl Search<'_> {
             .filter(|major| newest_in_use.is_none_or(|newest| **major <= newest));
         let on_own: Vec<_> = worth_trying.map(|major| candidate(None, *major)).collect();
 
-        let preferred = self.attempts.request.precedent.pytorch_version();
+        let preferred = self.attempts.request.preferences.pytorch_version();
         if preferred.is_some_and(|version| !version.is_local()) {
-            on_own.into_iter().chain(on_pytorchs).collect()
+            Ok(on_own.into_iter().chain(on_pytorchs).collect())
         } else {
-            on_pytorchs.into_iter().chain(on_own).collect()
+            Ok(on_pytorchs.into_iter().chain(on_own).collect())
         }
     }
 
@@ -148,7 +158,7 @@ impl Search<'_> {
         gpu: &'g Gpu,
         majors: &[u8],
         tolerance: Tolerance,
-    ) -> Vec<Candidate<'g>> {
+    ) -> Result<Vec<Candidate<'g>>, PypiError> {
         if self
             .attempts
             .judge
@@ -156,7 +166,7 @@ impl Search<'_> {
             .len()
             < 2
         {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let limits = CudaLimits {
             gpu,
@@ -165,16 +175,16 @@ impl Search<'_> {
             allows_cpu_pytorch: false,
         };
         let folders = self
-            .folders_for(baseline)
+            .folders_for(baseline)?
             .into_iter()
             .map(Some)
             .chain([None]);
-        folders
+        Ok(folders
             .map(|folder| Candidate {
                 folder,
                 limits: limits.clone(),
             })
-            .collect()
+            .collect())
     }
 
     fn with_cpu_pytorch(
@@ -183,25 +193,33 @@ impl Search<'_> {
         gpu: &Gpu,
         majors: &[u8],
         tolerance: Tolerance,
-    ) -> Option<Answer> {
+    ) -> Found {
         let is_pinned_to_cpu = self.attempts.request.pinned_folder().as_deref() == Some(CPU_FOLDER);
-        if !is_pinned_to_cpu && !self.may_use_cpu_index(baseline) {
-            return None;
+        if !is_pinned_to_cpu && !self.may_use_cpu_index(baseline)? {
+            return Ok(None);
         }
-        let index = self.usable_index(CPU_FOLDER)?;
-        majors.iter().find_map(|major| {
-            let limits = CudaLimits {
-                gpu,
-                majors: BTreeSet::from([*major]),
-                tolerance,
-                allows_cpu_pytorch: true,
-            };
-            self.attempts.attempt(Some(&index), Some(&limits)).ok()
-        })
+        let Some(index) = self.usable_index(CPU_FOLDER)? else {
+            return Ok(None);
+        };
+        majors
+            .iter()
+            .find_map(|major| {
+                let limits = CudaLimits {
+                    gpu,
+                    majors: BTreeSet::from([*major]),
+                    tolerance,
+                    allows_cpu_pytorch: true,
+                };
+                self.attempts
+                    .attempt(Some(&index), Some(&limits))
+                    .if_any()
+                    .transpose()
+            })
+            .transpose()
     }
 
     /// The first answer that gives up no version, or else the one with the newest versions.
-    fn best_of(&self, candidates: Vec<Candidate<'_>>, baseline: &Answer) -> Option<Answer> {
+    fn best_of(&self, candidates: Vec<Candidate<'_>>, baseline: &Answer) -> Found {
         let mut best: Option<(Answer, BTreeSet<u8>)> = None;
         let newest_majors = self.attempts.judge.majors(&baseline.resolution.packages);
         for candidate in candidates {
@@ -219,11 +237,11 @@ impl Search<'_> {
                     rival = Some(answer);
                 }
             }
-            let Some(answer) = self.try_candidate(&candidate, baseline, rival) else {
+            let Some(answer) = self.try_candidate(&candidate, baseline, rival)? else {
                 continue;
             };
             if self.gives_up_nothing(&answer, baseline, &candidate.limits) {
-                return Some(answer);
+                return Ok(Some(answer));
             }
             if best.as_ref().is_none_or(|(best, _)| {
                 self.versions(&answer, baseline) > self.versions(best, baseline)
@@ -231,7 +249,7 @@ impl Search<'_> {
                 best = Some((answer, candidate.limits.majors));
             }
         }
-        best.map(|(answer, _)| answer)
+        Ok(best.map(|(answer, _)| answer))
     }
 
     /// `rival` is an answer that an index can beat only with a newer PyTorch.
@@ -240,7 +258,7 @@ impl Search<'_> {
         candidate: &Candidate<'_>,
         baseline: &Answer,
         rival: Option<&Answer>,
-    ) -> Option<Answer> {
+    ) -> Found {
         let attempts = &self.attempts;
         let limits = &candidate.limits;
         let mut in_force = attempts
@@ -248,7 +266,7 @@ impl Search<'_> {
             .named()
             .filter(|(name, _)| baseline.resolution.get(name).is_some());
         if in_force.any(|(name, requirement)| limits.contradicts(name, &requirement.extras)) {
-            return None;
+            return Ok(None);
         }
         let is_baselines_source = match &baseline.index {
             Some(index) => Some(&index.folder) == candidate.folder.as_ref(),
@@ -258,21 +276,17 @@ impl Search<'_> {
             }
         };
         if is_baselines_source && attempts.ruled_out(baseline, Some(limits)).is_empty() {
-            return Some(baseline.clone());
+            return Ok(Some(baseline.clone()));
         }
         let index = match &candidate.folder {
-            Some(folder) => Some(
-                self.usable_index(folder)
-                    .filter(|index| rival.is_none_or(|rival| has_newer(index, rival)))?,
-            ),
+            Some(folder) => match self.usable_index(folder)? {
+                Some(index) if rival.is_none_or(|rival| has_newer(&index, rival)) => Some(index),
+                _ => return Ok(None),
+            },
             None => None,
         };
         tracing::debug!(index = ?candidate.folder, majors = ?limits.majors, "trying wheels");
-        let answer = attempts.attempt(index.as_ref(), Some(limits)).ok()?;
-        if self.drops_gpu_support(&answer, baseline) {
-            None
-        } else {
-            Some(answer)
-        }
+        let answer = attempts.attempt(index.as_ref(), Some(limits)).if_any()?;
+        Ok(answer.filter(|answer| !self.drops_gpu_support(answer, baseline)))
     }
 }

@@ -1,7 +1,7 @@
 //! The whole of a choice: the baseline, the search, and the judgement.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::requirements::{Requirement, Requirements};
+use gpuenv_model::{Warning, WarningCode, facts::FACTS};
 
 use super::{
     attempt::Attempts, explain::explain, local_versions, obstacles, request::ChoiceRequest,
@@ -11,7 +11,6 @@ use crate::{
     error::PypiError,
     package::Package,
     resolver::{Resolution, Session, undated},
-    warning::{Warning, WarningKind},
 };
 
 /// Resolves the requirements as pip would, whatever the target.
@@ -29,7 +28,7 @@ pub fn choose(session: &Session<'_>, request: ChoiceRequest<'_>) -> Result<Selec
     // for. If the environment gets that framework, the source waits for it instead.
     let awaited = FACTS.toolchain.frameworks.values().filter(|name| {
         let mut conda = request.conda.iter();
-        let mut kept = request.precedent.kept.iter();
+        let mut kept = request.preferences.kept.iter();
         request.names(name)
             || conda.any(|distribution| distribution.name == **name)
             || kept.any(|wheel| wheel.name == **name)
@@ -94,8 +93,8 @@ fn choose_under(
     let mut search = Search::new(attempts);
     let explanation = match search.baseline() {
         Ok(baseline) => {
-            let best = search.best(&baseline);
-            let best = local_versions::refine(&search.attempts, best);
+            let best = search.best(&baseline)?;
+            let best = local_versions::refine(&search.attempts, best)?;
             let limits = obstacles::limits_for(&search.attempts, &best);
             if limits.is_empty() {
                 let mut selection = explain(&search, &baseline, &best)?;
@@ -116,7 +115,7 @@ fn choose_under(
         Err(error) => return Err(error),
     };
 
-    let limits = obstacles::conda_limits(&search.attempts);
+    let limits = obstacles::conda_limits(&search.attempts)?;
     if !limits.is_empty() {
         return Err(PypiError::CondaInTheWay {
             explanation,
@@ -124,7 +123,7 @@ fn choose_under(
             wanted: Vec::new(),
         });
     }
-    let unresolved = obstacles::sources_needing_environment(&search.attempts);
+    let unresolved = obstacles::sources_needing_environment(&search.attempts)?;
     if unresolved.is_empty() {
         return Err(PypiError::Unresolvable(match search.indexes.skipped() {
             Some(skipped) => format!("{explanation}\n  {skipped}"),
@@ -159,5 +158,5 @@ fn undated_warning(resolution: &Resolution) -> Option<Warning> {
         "`--exclude-newer` keeps these wheels, for which no index gives a date: {}",
         labels.join(", ")
     );
-    Some(Warning::new(WarningKind::Undated, message))
+    Some(Warning::new(WarningCode::Undated, message))
 }

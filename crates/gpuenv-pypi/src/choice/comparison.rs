@@ -1,6 +1,6 @@
 //! Which of two answers is the better one.
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use pep440_rs::Version;
 
 use super::{
@@ -16,7 +16,7 @@ use crate::{
 
 impl Search<'_> {
     /// An old release may fit only because it has no GPU support, or lacks the extra that brings it.
-    pub fn drops_gpu_support(&self, answer: &Answer, baseline: &Answer) -> bool {
+    pub(super) fn drops_gpu_support(&self, answer: &Answer, baseline: &Answer) -> bool {
         let release_in =
             |answer: &Answer, name| answer.resolution.get(name).and_then(Package::release);
         self.attempts.request.named().any(|(name, _)| {
@@ -31,7 +31,7 @@ impl Search<'_> {
 
     /// Whether no later candidate can be better. Where the baseline does not run, PyTorch's own
     /// version is left aside, since its indexes come in the order of their newest releases.
-    pub fn gives_up_nothing(
+    pub(super) fn gives_up_nothing(
         &self,
         answer: &Answer,
         baseline: &Answer,
@@ -47,7 +47,7 @@ impl Search<'_> {
         })
     }
 
-    pub fn versions(&self, answer: &Answer, baseline: &Answer) -> Vec<Option<Version>> {
+    pub(super) fn versions(&self, answer: &Answer, baseline: &Answer) -> Vec<Option<Version>> {
         let names = self.compared_names(baseline).into_iter();
         names
             .map(|name| answer.resolution.get(name).and_then(Package::release))
@@ -56,7 +56,7 @@ impl Search<'_> {
 
     /// The named packages, frameworks first, and then PyTorch as a dependency.
     fn compared_names<'b>(&self, baseline: &'b Answer) -> Vec<&'b str> {
-        let request = &self.attempts.request;
+        let request = &self.attempts.named;
         let frameworks = &FACTS.packages.wheel_frameworks;
         let mut names: Vec<_> = baseline
             .resolution
@@ -64,10 +64,10 @@ impl Search<'_> {
             .iter()
             .map(|package| package.name.as_str())
             .collect();
-        names.retain(|name| request.names(name) || is_pytorchs(name));
+        names.retain(|name| request.contains(name) || is_pytorchs(name));
         names.sort_by_key(|name| {
             let rank = frameworks.iter().position(|framework| framework == name);
-            (!request.names(name), rank.unwrap_or(usize::MAX))
+            (!request.contains(name), rank.unwrap_or(usize::MAX))
         });
         names
     }

@@ -2,21 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use gpuenv_gpu::{CudaVersion, Gpu, facts::FACTS};
-use gpuenv_solve::Variant;
+use gpuenv_manifest::requirements::Requirement;
+use gpuenv_model::{CudaVersion, Flaw, Gpu, Variant, Warning, WarningCode, facts::FACTS};
 
 use super::{
-    attempt::Answer,
-    limits::majors_for,
-    search::Search,
-    selection::Selection,
-    verdict::{Cause, Verdict},
+    attempt::Answer, limits::majors_for, request::is_exact, search::Search, selection::Selection,
+    verdict::Verdict,
 };
 use crate::{
     error::PypiError,
-    evidence::{CudaUse, Evidence, TroubleKind, is_cuda_library},
+    evidence::{CudaUse, Evidence, is_cuda_library},
     package::{Package, Source, is_pytorchs},
-    warning::{Warning, WarningKind},
 };
 
 pub(super) fn explain(
@@ -37,7 +33,7 @@ pub(super) fn explain(
         .iter()
         .filter(|package| package.source != Source::Conda);
     let bystanders = request
-        .precedent
+        .preferences
         .bystanders
         .iter()
         .filter(|package| best.resolution.get(&package.name).is_none());
@@ -48,15 +44,16 @@ pub(super) fn explain(
         conda_toolkit: request.conda_toolkit,
         in_question: in_question.clone(),
         all: wheels.chain(bystanders).collect(),
-        cause_of: &|package| explainer.cause_of(package),
+        requested: &search.attempts.named,
+        cause_of: &|name| explainer.cause_of(name),
     };
 
     let mut warnings = verdict.warnings()?;
     if let Some(gpu) = request.target.gpu() {
         for message in explainer.cpu_only_spellings(&in_question, gpu) {
-            warnings.push(verdict.warn_or_refuse(WarningKind::CpuFallback, message)?);
+            warnings.push(verdict.warn_or_refuse(WarningCode::CpuFallback, message)?);
         }
-        warnings.extend(explainer.passed_over(gpu));
+        warnings.extend(explainer.passed_over());
     }
     let held_back = explainer.held_back();
     warnings.extend(explainer.older_version_warnings(&in_question, &held_back));
@@ -64,13 +61,13 @@ pub(super) fn explain(
         search
             .indexes
             .skipped()
-            .map(|message| Warning::new(WarningKind::IndexSkipped, message)),
+            .map(|message| Warning::new(WarningCode::IndexSkipped, message)),
     );
     warnings.extend(
         best.resolution
             .warnings
             .iter()
-            .map(|message| Warning::new(WarningKind::Installer, message)),
+            .map(|message| Warning::new(WarningCode::Installer, message)),
     );
 
     let uses = explainer.uses();
@@ -107,12 +104,12 @@ struct Explainer<'a> {
 impl<'a> Explainer<'a> {
     /// The user hears of what was named, and of PyTorch even as a dependency.
     fn matters(&self, name: &str) -> bool {
-        self.search.attempts.request.names(name) || is_pytorchs(name)
+        self.search.attempts.named.contains(name) || is_pytorchs(name)
     }
 
     /// The wheels that this command answers for, most important first.
     fn in_question(&self) -> Vec<&'a Package> {
-        let judges_installed = self.search.attempts.request.precedent.judges_installed;
+        let judges_installed = self.search.attempts.request.preferences.judges_installed;
         let mut packages: Vec<_> = self.best.resolution.packages.iter().collect();
         packages.retain(|package| {
             package.is_new() || (judges_installed && package.source == Source::Installed)
@@ -122,31 +119,22 @@ impl<'a> Explainer<'a> {
         packages
     }
 
-    fn cause_of(&self, package: &Package) -> Cause {
-        let request = &self.search.attempts.request;
-        if request.names(&package.name) {
-            return Cause {
-                through: None,
-                requested: Some(package.name.clone()),
-            };
+    /// The user's requirement that brings a wheel, unless the wheel was asked for itself.
+    fn cause_of(&self, wheel: &str) -> Option<&'a Requirement> {
+        let attempts = &self.search.attempts;
+        if attempts.named.contains(wheel) {
+            return None;
         }
-        let graph = self.search.attempts.graph(self.best);
-        let mut causes: Vec<_> = request
-            .named()
-            .filter(|(name, _)| graph.chain(name, &package.name).is_some())
-            .collect();
-        causes.sort_by_key(|(name, _)| !request.pins(name));
-        match causes.first() {
-            Some((name, requirement)) => Cause {
-                through: Some(requirement.line.clone()),
-                requested: Some((*name).to_owned()),
-            },
-            // A folder or a repository without a name brings it.
-            None => Cause {
-                through: None,
-                requested: None,
-            },
-        }
+        let dependents = attempts.graph(self.best).dependents_of(wheel);
+        let requirements = attempts.request.requirements.requirements.iter();
+        requirements
+            .filter(|requirement| {
+                requirement
+                    .name
+                    .as_deref()
+                    .is_some_and(|name| dependents.contains(name))
+            })
+            .min_by_key(|requirement| !is_exact(requirement))
     }
 
     fn uses(&self) -> BTreeMap<String, CudaUse> {
@@ -217,7 +205,7 @@ impl<'a> Explainer<'a> {
     fn reason_for_version(&self, name: &str) -> &'static str {
         let request = &self.search.attempts.request;
         let taken = self.best.resolution.get(name);
-        let preferred = request.precedent.preferred.get(name);
+        let preferred = request.preferences.preferred.get(name);
         let requirements = request.requirements;
         let mut packages = self.best.resolution.packages.iter();
         let is_alone = requirements.requirements.len() == 1
@@ -269,10 +257,15 @@ impl<'a> Explainer<'a> {
             };
         };
         let trouble_of = |package: &Package| {
-            let trouble = attempts.judge.trouble(package, gpu);
-            trouble
-                .filter(|trouble| trouble.kind != TroubleKind::LibraryKernels)
-                .map(|trouble| trouble.reason)
+            attempts
+                .judge
+                .obstacle(package, attempts.request.target)
+                .map(|flaw| match flaw {
+                    Flaw::OldDriver(_) => {
+                        format!("{flaw}, and the driver supports CUDA {}", gpu.driver)
+                    }
+                    _ => flaw.to_string(),
+                })
         };
         if let Some(reason) = trouble_of(newest) {
             return reason;
@@ -318,7 +311,7 @@ impl<'a> Explainer<'a> {
                 has_named_pytorch = true;
             }
             warnings.push(Warning::new(
-                WarningKind::OlderVersion,
+                WarningCode::OlderVersion,
                 format!("{} is taken; {reason}", package.label()),
             ));
         }
@@ -326,19 +319,18 @@ impl<'a> Explainer<'a> {
     }
 
     /// The wheels that were downloaded in vain, now or on an earlier run.
-    fn passed_over(&self, gpu: &Gpu) -> Vec<Warning> {
+    fn passed_over(&self) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for package in &self.best.passed_over {
-            let trouble = self.search.attempts.judge.trouble(package, gpu);
-            if let Some(trouble) = trouble
-                .filter(|trouble| trouble.is_from_binaries && trouble.kind == TroubleKind::Kernels)
+            let attempts = &self.search.attempts;
+            if let Some(
+                flaw @ Flaw::NoKernels {
+                    is_foreseen: false, ..
+                },
+            ) = attempts.judge.obstacle(package, attempts.request.target)
             {
-                let message = format!(
-                    "{} {}, so it is passed over",
-                    package.label(),
-                    trouble.reason
-                );
-                warnings.push(Warning::new(WarningKind::NoKernelImage, message));
+                let message = format!("{} {flaw}, so it is passed over", package.label());
+                warnings.push(Warning::new(WarningCode::NoKernelImage, message));
             }
         }
         warnings
@@ -359,7 +351,7 @@ impl<'a> Explainer<'a> {
         let mut messages = Vec::new();
         for package in in_question
             .iter()
-            .filter(|package| attempts.request.names(&package.name))
+            .filter(|package| attempts.named.contains(package.name.as_str()))
         {
             let (Some(spelling), Some(major)) =
                 (FACTS.packages.gpu_spellings.get(&package.name), major)

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{CudaVersion, Gpu, facts::FACTS, wheel_facts::WheelRow};
-use gpuenv_solve::Variant;
+use gpuenv_model::{CudaVersion, Flaw, Gpu, Variant, facts::FACTS, wheel_facts::WheelRow};
 use rattler_conda_types::Subdir;
 
 use super::request::ChoiceRequest;
 use crate::{
-    evidence::{
-        Judge, TroubleKind, allowed_releases, is_cuda_library, major_in_name, projects_with_rows,
-    },
+    evidence::{Judge, allowed_releases, is_cuda_library, major_in_name, projects_with_rows},
     package::{Package, is_pytorchs},
 };
 
@@ -52,7 +49,7 @@ pub(super) struct CudaLimits<'a> {
 
 impl CudaLimits<'_> {
     /// Whether a requirement's own words, as in `jax[cuda13]`, ask for another major.
-    pub fn contradicts(&self, name: &str, extras: &[String]) -> bool {
+    pub(super) fn contradicts(&self, name: &str, extras: &[String]) -> bool {
         let words = [name].into_iter().chain(extras.iter().map(String::as_str));
         words
             .filter_map(major_in_name)
@@ -67,7 +64,12 @@ impl CudaLimits<'_> {
         }
     }
 
-    pub fn allows(&self, package: &Package, judge: Judge<'_>, request: &ChoiceRequest<'_>) -> bool {
+    pub(super) fn allows(
+        &self,
+        package: &Package,
+        judge: Judge<'_>,
+        request: &ChoiceRequest<'_>,
+    ) -> bool {
         let cuda_use = judge.classify(package);
         let has_right_variant = match cuda_use.variant {
             Variant::Cpu => self.allows_cpu_pytorch || !is_pytorchs(&package.name),
@@ -80,19 +82,19 @@ impl CudaLimits<'_> {
         {
             return false;
         }
-        match judge.trouble(package, self.gpu).map(|trouble| trouble.kind) {
-            None | Some(TroubleKind::LibraryKernels) => true,
-            Some(TroubleKind::Toolkit) => false,
+        match judge.obstacle(package, request.target) {
+            None => true,
             // A library follows the wheel that needs it, and that wheel is judged itself.
-            Some(TroubleKind::Predates) if is_cuda_library(&package.name) => true,
-            Some(TroubleKind::Kernels | TroubleKind::Predates) => {
+            Some(Flaw::Predates { .. }) if is_cuda_library(&package.name) => true,
+            Some(Flaw::NoKernels { .. } | Flaw::Predates { .. }) => {
                 self.tolerates(&package.name, request)
             }
+            Some(_) => false,
         }
     }
 
     /// Constraints that keep the toolkit's own wheels to these majors, each with its project.
-    pub fn toolkit_constraints(&self) -> Vec<(String, String)> {
+    pub(super) fn toolkit_constraints(&self) -> Vec<(String, String)> {
         let (Some(oldest), Some(newest)) = (self.majors.first(), self.majors.last()) else {
             return Vec::new();
         };
@@ -112,7 +114,7 @@ impl CudaLimits<'_> {
     }
 
     /// Constraints that keep out the default index's releases that are known not to suit.
-    pub fn release_constraints(&self, request: &ChoiceRequest<'_>) -> Vec<(String, String)> {
+    pub(super) fn release_constraints(&self, request: &ChoiceRequest<'_>) -> Vec<(String, String)> {
         if request.platform != Subdir::Linux64 {
             return Vec::new();
         }

@@ -2,11 +2,11 @@
 //!
 //! A resolver takes whichever sorts last.
 
-use gpuenv_gpu::CudaVersion;
-use gpuenv_solve::Variant;
+use gpuenv_model::{CudaVersion, Variant};
 
 use super::attempt::{Answer, Attempts};
 use crate::{
+    error::{IfAny, PypiError},
     evidence::Evidence,
     package::{Package, is_pytorchs},
 };
@@ -24,7 +24,7 @@ struct Distance {
     is_newer_than_driver: bool,
 }
 
-pub(super) fn refine(attempts: &Attempts<'_>, mut best: Answer) -> Answer {
+pub(super) fn refine(attempts: &Attempts<'_>, mut best: Answer) -> Result<Answer, PypiError> {
     let has_choice = |package: &&Package| {
         let is_chosen_by_index = is_pytorchs(&package.name) && best.index.is_some();
         let has_local_version = matches!(
@@ -42,12 +42,12 @@ pub(super) fn refine(attempts: &Attempts<'_>, mut best: Answer) -> Answer {
         .collect();
     names.sort_by_key(|name| !is_pytorchs(name));
     for name in names {
-        best = best_build(attempts, best, &name);
+        best = best_build(attempts, best, &name)?;
     }
-    best
+    Ok(best)
 }
 
-fn best_build(attempts: &Attempts<'_>, mut best: Answer, name: &str) -> Answer {
+fn best_build(attempts: &Attempts<'_>, mut best: Answer, name: &str) -> Result<Answer, PypiError> {
     let release_in = |answer: &Answer| answer.resolution.get(name).and_then(Package::release);
     let mut latest = best.clone();
     for _ in 0..MAX_BUILDS {
@@ -62,8 +62,8 @@ fn best_build(attempts: &Attempts<'_>, mut best: Answer, name: &str) -> Answer {
         }
         let mut job = latest.job.clone();
         job.constraints.push(exclusion);
-        match attempts.run(job, best.index.as_ref()) {
-            Ok(next) if release_in(&next) == release_in(&best) => latest = next,
+        match attempts.run(job, best.index.as_ref()).if_any()? {
+            Some(next) if release_in(&next) == release_in(&best) => latest = next,
             _ => break,
         }
         if distance(attempts, &latest, name) < distance(attempts, &best, name) {
@@ -71,7 +71,7 @@ fn best_build(attempts: &Attempts<'_>, mut best: Answer, name: &str) -> Answer {
             best = latest.clone();
         }
     }
-    best
+    Ok(best)
 }
 
 fn distance(attempts: &Attempts<'_>, answer: &Answer, name: &str) -> Distance {
@@ -93,7 +93,11 @@ fn distance(attempts: &Attempts<'_>, answer: &Answer, name: &str) -> Distance {
     let other_majors = attempts.judge.majors(&answer.resolution.packages).len() > 1;
     Distance {
         has_wrong_variant: !cuda_use.is_cuda(),
-        cannot_run: other_majors || attempts.judge.trouble(package, gpu).is_some(),
+        cannot_run: other_majors
+            || attempts
+                .judge
+                .obstacle(package, attempts.request.target)
+                .is_some(),
         differs_from_pytorch: of_pytorch.is_some() && cuda_use.toolkit != of_pytorch,
         is_newer_than_driver: of_pytorch.is_none()
             && cuda_use.toolkit.is_some_and(|toolkit| toolkit > gpu.driver),

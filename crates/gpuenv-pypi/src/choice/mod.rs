@@ -17,10 +17,11 @@ mod obstacles;
 mod request;
 mod search;
 mod selection;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use choose::{choose, find_files};
 pub(crate) use request::KeptWheel;
-pub use request::{ChoiceRequest, FixedPackages, Precedent};
+pub use request::{ChoiceRequest, FixedPackages, Preferences};
 pub use selection::Selection;
-pub use verdict::judge_list;

@@ -6,15 +6,15 @@ use gpuenv_manifest::requirements::Requirement;
 
 use super::attempt::{Answer, Attempts};
 use crate::{
-    error::CondaLimit,
+    error::{CondaLimit, IfAny, PypiError},
     package::Source,
     resolver::{CONDA_MARK, Job},
 };
 
 /// The conda packages whose versions keep the wheels out. It is empty if they are not to blame.
-pub(super) fn conda_limits(attempts: &Attempts<'_>) -> Vec<CondaLimit> {
+pub(super) fn conda_limits(attempts: &Attempts<'_>) -> Result<Vec<CondaLimit>, PypiError> {
     if attempts.supplied.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     // conda's versions are only preferred now, so those that the answer leaves are in the way.
     let mut job = attempts.base.clone();
@@ -29,10 +29,11 @@ pub(super) fn conda_limits(attempts: &Attempts<'_>) -> Vec<CondaLimit> {
                 .map(|version| ((*name).to_owned(), version)),
         );
     }
-    match attempts.run(job, None) {
-        Ok(answer) => limits_for(attempts, &answer),
-        Err(_) => Vec::new(),
-    }
+    Ok(attempts
+        .run(job, None)
+        .if_any()?
+        .map(|answer| limits_for(attempts, &answer))
+        .unwrap_or_default())
 }
 
 /// The conda packages that an answer has in other versions, from an index.
@@ -66,54 +67,66 @@ pub(super) fn limits_for(attempts: &Attempts<'_>, answer: &Answer) -> Vec<CondaL
 
 /// The requirements for sources whose metadata cannot be had outside the environment, as when
 /// their `setup.py` imports torch.
-pub(super) fn sources_needing_environment(attempts: &Attempts<'_>) -> Vec<Requirement> {
+pub(super) fn sources_needing_environment(
+    attempts: &Attempts<'_>,
+) -> Result<Vec<Requirement>, PypiError> {
     let alone = |requirements: Vec<Requirement>| Job {
         requirements,
         no_deps: true,
         constraints: Vec::new(),
         ..attempts.base.clone()
     };
-    let (mut suspects, from_indexes): (Vec<_>, Vec<_>) = attempts
-        .base
-        .requirements
-        .iter()
-        .cloned()
-        .partition(|requirement| requirement.location.is_some());
-    // What cannot even be fetched does not wait for the environment.
-    suspects.retain(|requirement| {
-        let location = requirement.location.as_deref().unwrap_or_default();
-        let name = requirement.name.as_deref().unwrap_or("source");
-        let can_be_fetched = |named| {
-            let job = Job {
-                skip_metadata: true,
-                ..alone(vec![named])
-            };
-            attempts.run(job, None).is_ok()
-        };
-        !location.ends_with(".whl")
-            && Requirement::parse(&format!("{name} @ {location}"), Path::new(""))
-                .is_ok_and(can_be_fetched)
-    });
-
-    let lacks_metadata = |source: Requirement| attempts.run(alone(vec![source]), None).is_err();
-    suspects.retain(|suspect| lacks_metadata(suspect.clone()));
-
     // Without their metadata, projects resolve if they exist at all, and show if they are sources.
-    let job = Job {
-        skip_metadata: true,
-        ..alone(from_indexes.clone())
+    let found = |requirements| {
+        attempts
+            .run(
+                Job {
+                    skip_metadata: true,
+                    ..alone(requirements)
+                },
+                None,
+            )
+            .if_any()
     };
-    if let Ok(answer) = attempts.run(job, None) {
-        // uv reads a source's metadata, even without dependencies, only if it has its address.
-        let by_address = |requirement: &Requirement| {
-            let package = answer.resolution.get(requirement.name.as_ref()?)?;
-            let Source::Build { location, .. } = &package.source else {
-                return None;
-            };
-            Requirement::parse(&format!("{} @ {location}", package.name), Path::new("")).ok()
+    let lacks_metadata = |source: Requirement| {
+        Ok::<_, PypiError>(attempts.run(alone(vec![source]), None).if_any()?.is_none())
+    };
+    let by_address = |name: &str, location: &str| {
+        Requirement::parse(&format!("{name} @ {location}"), Path::new("")).ok()
+    };
+
+    let mut waiting = Vec::new();
+    let mut from_indexes = Vec::new();
+    for requirement in &attempts.base.requirements {
+        let Some(location) = &requirement.location else {
+            from_indexes.push(requirement.clone());
+            continue;
         };
-        let waits = |requirement: &Requirement| by_address(requirement).is_some_and(lacks_metadata);
-        suspects.extend(from_indexes.into_iter().filter(waits));
+        // What cannot even be fetched does not wait for the environment.
+        if !location.ends_with(".whl")
+            && let Some(named) =
+                by_address(requirement.name.as_deref().unwrap_or("source"), location)
+            && found(vec![named])?.is_some()
+            && lacks_metadata(requirement.clone())?
+        {
+            waiting.push(requirement.clone());
+        }
     }
-    suspects
+    let Some(answer) = found(from_indexes.clone())? else {
+        return Ok(waiting);
+    };
+    for requirement in from_indexes {
+        // uv reads a source's metadata, even without dependencies, only if it has its address.
+        if let Some(package) = requirement
+            .name
+            .as_ref()
+            .and_then(|name| answer.resolution.get(name))
+            && let Source::Build { location, .. } = &package.source
+            && let Some(source) = by_address(&package.name, location)
+            && lacks_metadata(source)?
+        {
+            waiting.push(requirement);
+        }
+    }
+    Ok(waiting)
 }

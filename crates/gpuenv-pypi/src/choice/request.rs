@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuenv_gpu::{CudaVersion, Target};
 use gpuenv_manifest::{
     lock::LockedWheel,
     requirements::{Requirement, Requirements},
 };
+use gpuenv_model::{CudaVersion, Target};
 use pep440_rs::{Operator, Version};
 use rattler_conda_types::Subdir;
 
@@ -16,7 +16,7 @@ use crate::package::{CondaDistribution, Package, is_pytorchs, local_part};
 pub struct ChoiceRequest<'a> {
     /// Everything that the environment is to hold from pip.
     pub requirements: &'a Requirements,
-    pub precedent: &'a Precedent,
+    pub preferences: &'a Preferences,
     pub platform: Subdir,
     /// The wheels are for any machine of the platform, as in a lock, and not for this one alone.
     pub is_portable: bool,
@@ -49,7 +49,7 @@ impl FixedPackages {
 
 /// What an answer should stay close to: an environment's wheels, or an earlier lock's.
 #[derive(Debug, Clone, Default)]
-pub struct Precedent {
+pub struct Preferences {
     /// The installed wheels that need not be installed again if the answer holds them.
     pub(crate) kept: Vec<KeptWheel>,
     pub(crate) preferred: BTreeMap<String, Version>,
@@ -67,7 +67,7 @@ pub(crate) struct KeptWheel {
     pub metadata: Option<String>,
 }
 
-impl Precedent {
+impl Preferences {
     /// Keeps the versions of an earlier lock where they fit.
     pub fn of_lock(wheels: &[LockedWheel]) -> Self {
         let version_of =
@@ -87,6 +87,14 @@ impl Precedent {
     }
 }
 
+/// Whether the requirement asks for one version or one file.
+pub(super) fn is_exact(requirement: &Requirement) -> bool {
+    let mut specifiers = requirement.specifiers.iter();
+    requirement.location.is_some()
+        || specifiers
+            .any(|specifier| matches!(specifier.operator(), Operator::Equal | Operator::ExactEqual))
+}
+
 impl ChoiceRequest<'_> {
     /// The requirements that name a project.
     pub(super) fn named(&self) -> impl Iterator<Item = (&str, &Requirement)> {
@@ -100,13 +108,6 @@ impl ChoiceRequest<'_> {
 
     /// Whether the user has asked for one version or one file of this project.
     pub(super) fn pins(&self, name: &str) -> bool {
-        let is_exact = |requirement: &Requirement| {
-            let mut specifiers = requirement.specifiers.iter();
-            requirement.location.is_some()
-                || specifiers.any(|specifier| {
-                    matches!(specifier.operator(), Operator::Equal | Operator::ExactEqual)
-                })
-        };
         self.named()
             .any(|(named, requirement)| named == name && is_exact(requirement))
     }

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::requirements::PipOptions;
+use gpuenv_model::facts::FACTS;
 
 use super::attempt::{Answer, Attempts};
 use crate::{
+    error::PypiError,
     evidence::{CudaUse, Evidence, projects_with_rows},
     indexes::{PytorchIndex, PytorchIndexes, wheels_on_offer},
     package::{Package, Source, is_pytorchs, local_part},
@@ -20,16 +21,23 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(attempts: Attempts<'a>) -> Self {
+    pub(super) fn new(attempts: Attempts<'a>) -> Self {
         Self {
-            indexes: PytorchIndexes::new(attempts.session.network),
+            indexes: PytorchIndexes::new(
+                attempts.session.network,
+                attempts
+                    .request
+                    .preferences
+                    .pytorch_version()
+                    .is_some_and(|version| version.is_local()),
+            ),
             attempts,
             has_own_pytorch: Default::default(),
         }
     }
 
     /// What a package is for, by its own evidence or else by that of its nearest dependency.
-    pub fn cuda_use(&self, answer: &Answer, name: &str) -> CudaUse {
+    pub(super) fn cuda_use(&self, answer: &Answer, name: &str) -> CudaUse {
         let own_use = |name: &str| {
             answer
                 .resolution
@@ -39,12 +47,7 @@ impl<'a> Search<'a> {
                 })
         };
         let own = own_use(name);
-        let has_cuda = answer
-            .resolution
-            .packages
-            .iter()
-            .any(|package| own_use(&package.name).toolkit.is_some());
-        if own != CudaUse::NONE || !has_cuda {
+        if own != CudaUse::NONE || !answer.has_cuda {
             return own;
         }
         for dependency in self.attempts.graph(answer).reachable([name]) {
@@ -60,15 +63,15 @@ impl<'a> Search<'a> {
     }
 
     /// The folders of the indexes to try for an answer that holds PyTorch.
-    pub fn folders_for(&self, baseline: &Answer) -> Vec<String> {
-        if self.chooses_pytorch(baseline) {
+    pub(super) fn folders_for(&self, baseline: &Answer) -> Result<Vec<String>, PypiError> {
+        Ok(if self.chooses_pytorch(baseline)? {
             self.folders()
         } else {
             Vec::new()
-        }
+        })
     }
 
-    pub fn folders(&self) -> Vec<String> {
+    pub(super) fn folders(&self) -> Vec<String> {
         let request = &self.attempts.request;
         if let Some(folder) = request.pinned_folder() {
             return vec![folder];
@@ -87,12 +90,12 @@ impl<'a> Search<'a> {
         folders
     }
 
-    pub fn preferred_folder(&self) -> Option<String> {
-        local_part(self.attempts.request.precedent.pytorch_version()?)
+    pub(super) fn preferred_folder(&self) -> Option<String> {
+        local_part(self.attempts.request.preferences.pytorch_version()?)
     }
 
     /// macOS has one build of PyTorch, and the default index has it.
-    fn chooses_pytorch(&self, baseline: &Answer) -> bool {
+    fn chooses_pytorch(&self, baseline: &Answer) -> Result<bool, PypiError> {
         let request = &self.attempts.request;
         let is_given_as_file = request
             .named()
@@ -103,38 +106,41 @@ impl<'a> Search<'a> {
             .iter()
             .any(|package| is_pytorchs(&package.name) && package.source == Source::Conda);
         let has_choice = !request.platform.is_osx() && !is_given_as_file && !is_from_conda;
-        has_choice && pytorch_in(baseline).next().is_some() && !self.has_own_pytorch()
+        Ok(has_choice && pytorch_in(baseline).next().is_some() && !self.has_own_pytorch()?)
     }
 
-    pub fn may_use_cpu_index(&self, baseline: &Answer) -> bool {
-        self.chooses_pytorch(baseline) && self.attempts.request.pinned_folder().is_none()
+    pub(super) fn may_use_cpu_index(&self, baseline: &Answer) -> Result<bool, PypiError> {
+        Ok(self.chooses_pytorch(baseline)? && self.attempts.request.pinned_folder().is_none())
     }
 
-    pub fn has_own_pytorch(&self) -> bool {
-        *self.has_own_pytorch.get_or_init(|| {
-            let projects: Vec<_> = FACTS.packages.indexed_wheels.iter().collect();
-            let is_pylock = !self.attempts.request.requirements.listed_files.is_empty();
-            let options = self.named_sources();
-            is_pylock
-                || options.no_index
-                || !wheels_on_offer(self.attempts.session.network, &options, &projects).is_empty()
-        })
+    pub(super) fn has_own_pytorch(&self) -> Result<bool, PypiError> {
+        if let Some(known) = self.has_own_pytorch.get() {
+            return Ok(*known);
+        }
+        let projects: Vec<_> = FACTS.packages.indexed_wheels.iter().collect();
+        let is_pylock = !self.attempts.request.requirements.listed_files.is_empty();
+        let options = self.named_sources();
+        let has_own = is_pylock
+            || options.no_index
+            || !wheels_on_offer(self.attempts.session.network, &options, &projects)?.is_empty();
+        Ok(*self.has_own_pytorch.get_or_init(|| has_own))
     }
 
     /// The facts file describes the default index's releases. Where the user's own indexes have
     /// other builds of a project, such as `+cu126`, no release of it is ruled out unseen.
-    pub fn find_own_builds(&mut self, baseline: &Answer) {
+    pub(super) fn find_own_builds(&mut self, baseline: &Answer) -> Result<(), PypiError> {
         let mut projects = Vec::from_iter(projects_with_rows());
         projects.retain(|name| baseline.resolution.get(name).is_some());
         let offered = wheels_on_offer(
             self.attempts.session.network,
             &self.named_sources(),
             &projects,
-        );
+        )?;
         let own = offered
             .into_iter()
             .filter(|(_, version)| version.is_local());
         self.attempts.with_own_builds = own.map(|(name, _)| name).collect();
+        Ok(())
     }
 
     /// Where the request and pip's settings say to look. The settings' own `index-url` is left
@@ -147,8 +153,10 @@ impl<'a> Search<'a> {
     }
 
     /// The index, if it has a version for each of PyTorch's projects that is named.
-    pub fn usable_index(&self, folder: &str) -> Option<Rc<PytorchIndex>> {
-        let index = self.indexes.get(folder)?;
+    pub(super) fn usable_index(&self, folder: &str) -> Result<Option<Rc<PytorchIndex>>, PypiError> {
+        let Some(index) = self.indexes.get(folder)? else {
+            return Ok(None);
+        };
         let has_all = self.attempts.request.named().all(|(name, requirement)| {
             let may_not_apply =
                 requirement.marker.is_some() || self.attempts.supplied.contains_key(name);
@@ -158,7 +166,7 @@ impl<'a> Search<'a> {
                     .versions_of(name)
                     .any(|version| requirement.specifiers.contains(version))
         });
-        if has_all { Some(index) } else { None }
+        Ok(has_all.then_some(index))
     }
 }
 

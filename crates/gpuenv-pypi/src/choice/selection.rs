@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 
 use gpuenv_manifest::requirements::Requirement;
+use gpuenv_model::{Warning, WarningCode};
 
-use crate::{
-    evidence::CudaUse,
-    package::Package,
-    warning::{Warning, WarningKind},
-};
+use crate::{evidence::CudaUse, package::Package};
 
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Selection {
     /// By name, with those that are installed already and those that conda supplies.
     pub packages: Vec<Package>,
@@ -49,7 +45,7 @@ impl Selection {
             );
             let message = format!("{} is taken, since {reason}", taken.label());
             self.warnings
-                .push(Warning::new(WarningKind::OlderVersion, message));
+                .push(Warning::new(WarningCode::OlderVersion, message));
             self.reasons.insert(newer.name.clone(), reason.clone());
             self.held_back.insert(newer.name.clone(), reason);
         }

@@ -1,18 +1,23 @@
 //! The Python distributions that an environment holds now, and what gpuenv remembers of them.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_gpu::notes::BinaryNotes;
 use gpuenv_manifest::requirements::{MarkerValues, Requirement, Requirements};
-use gpuenv_prefix::{Environment, PrefixError, state::WheelState, wheels::Wheel};
+use gpuenv_model::facts::FACTS;
+use gpuenv_prefix::{Environment, state::WheelState, wheels::Wheel};
 use gpuenv_solve::graph::name_of;
+use gpuenv_store::DiskError;
 use pep440_rs::Version;
 use rattler_conda_types::{RepoDataRecord, Subdir};
 use rayon::prelude::*;
 
 use super::memory::requirements_in;
 use crate::{
-    evidence::{BinaryNotes, CudaUse, Evidence, Judge},
+    evidence::{CudaUse, Evidence, Judge},
     package::{CondaDistribution, Package, Source},
     resolver::{Graph, dependency_names},
 };
@@ -32,11 +37,11 @@ pub(super) struct InstalledWheel {
 }
 
 impl InstalledWheel {
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         &self.wheel.name
     }
 
-    pub fn to_package(&self) -> Package {
+    pub(super) fn to_package(&self) -> Package {
         Package {
             name: self.wheel.name.clone(),
             version: self.version.clone(),
@@ -44,7 +49,7 @@ impl InstalledWheel {
         }
     }
 
-    pub fn dependencies(&self) -> impl Iterator<Item = (String, bool)> {
+    pub(super) fn dependencies(&self) -> impl Iterator<Item = (String, bool)> {
         self.dependencies.iter().cloned()
     }
 }
@@ -55,6 +60,8 @@ pub struct InstalledWheels {
     pub(super) wheels: Vec<InstalledWheel>,
     /// Those that conda's packages hold.
     pub(super) of_conda: Vec<InstalledWheel>,
+    /// For each wheel that lies over a conda package of its own project, that package.
+    covered: BTreeMap<String, String>,
     pub(super) state: WheelState,
     /// The names of those that gpuenv installed. It leaves the others alone.
     pub(super) managed: BTreeSet<String>,
@@ -64,10 +71,7 @@ pub struct InstalledWheels {
 }
 
 impl InstalledWheels {
-    pub fn read(
-        environment: &Environment,
-        records: &[RepoDataRecord],
-    ) -> Result<Self, PrefixError> {
+    pub fn read(environment: &Environment, records: &[RepoDataRecord]) -> Result<Self, DiskError> {
         let markers = marker_values(records);
         let describe = |wheel: Wheel| {
             let origin = environment.wheel_origin(&wheel);
@@ -88,17 +92,14 @@ impl InstalledWheels {
                 wheel,
             }
         };
-        let all: Vec<_> = environment
-            .wheels(records)?
-            .into_par_iter()
-            .map(describe)
-            .collect();
+        let (all, covered) = environment.wheels_and_covered(records)?;
+        let all: Vec<_> = all.into_par_iter().map(describe).collect();
         let (of_conda, wheels) = all
             .into_iter()
             .partition(|installed| installed.wheel.owner.is_some());
 
         let stored = environment.state()?;
-        let state = stored.current_wheels().cloned().unwrap_or_default();
+        let state = stored.current_wheels().unwrap_or_default();
         let managed = state
             .installed
             .iter()
@@ -112,6 +113,7 @@ impl InstalledWheels {
         Ok(Self {
             wheels,
             of_conda,
+            covered,
             state,
             managed,
             from_old_lock,
@@ -136,7 +138,36 @@ impl InstalledWheels {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&InstalledWheel> {
-        self.wheels.iter().find(|wheel| wheel.name() == name)
+        let position = self.wheels.partition_point(|wheel| wheel.name() < name);
+        self.wheels
+            .get(position)
+            .filter(|wheel| wheel.name() == name)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Wheel> {
+        self.wheels.iter().map(|installed| &installed.wheel)
+    }
+
+    /// Each project whose wheel lies over a conda package, with that package.
+    pub fn covered_packages(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.covered
+            .iter()
+            .map(|(project, package)| (project.as_str(), package.as_str()))
+    }
+
+    /// The projects that wheels need and that are not there, since the user has taken them out.
+    pub(super) fn left_out(&self) -> BTreeSet<String> {
+        let needed = self
+            .wheels
+            .iter()
+            .filter(|wheel| self.managed.contains(wheel.name()))
+            .flat_map(InstalledWheel::dependencies);
+        needed
+            .filter(|(name, is_optional)| {
+                !is_optional && !self.has(name) && self.conda_package_of(name).is_none()
+            })
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub(crate) fn wheel(&self, name: &str) -> Option<Wheel> {
@@ -150,7 +181,9 @@ impl InstalledWheels {
     /// The lines of a pip section that installs every wheel again, from where it came.
     pub fn exact_lines(&self) -> Vec<String> {
         let remembered = self.remembered();
-        let mut lines = remembered.options.to_lines();
+        let mut options = remembered.options.clone();
+        options.left_out.extend(self.left_out());
+        let mut lines = options.to_lines();
         for wheel in &self.wheels {
             let mut given = remembered
                 .requirements
@@ -314,6 +347,14 @@ impl InstalledWheels {
             }
             true
         });
+        // A later command has been allowed to go past these.
+        remembered.constraints.retain(|constraint| {
+            let installed = constraint
+                .name
+                .as_ref()
+                .and_then(|name| self.get(name)?.version.as_ref());
+            installed.is_none_or(|version| constraint.specifiers.contains(version))
+        });
         remembered
     }
 
@@ -321,18 +362,16 @@ impl InstalledWheels {
     pub(super) fn installed_by_hand(&self) -> Vec<&InstalledWheel> {
         let remembered = self.remembered();
         let graph = self.graph(false);
+        let requested = remembered
+            .requirements
+            .iter()
+            .filter_map(|requirement| self.meeting(requirement))
+            .map(InstalledWheel::name);
+        let accounted_for: BTreeSet<_> = requested
+            .chain(self.names().flat_map(|name| graph.dependencies_of(name)))
+            .collect();
         let is_accounted_for = |wheel: &&InstalledWheel| {
-            let mut requested = remembered
-                .requirements
-                .iter()
-                .filter_map(|requirement| self.meeting(requirement));
-            self.managed.contains(wheel.name())
-                || requested.any(|other| other.name() == wheel.name())
-                || self.names().any(|other| {
-                    graph
-                        .dependencies_of(other)
-                        .any(|name| name == wheel.name())
-                })
+            self.managed.contains(wheel.name()) || accounted_for.contains(wheel.name())
         };
         self.wheels
             .iter()
@@ -370,8 +409,9 @@ impl InstalledWheels {
                 .state
                 .installed
                 .iter()
+                .find(|stored| stored.name == wheel.name())
                 .map(Package::from_stored)
-                .find(|stored| stored.name == wheel.name() && self.has_file(stored));
+                .filter(|stored| self.has_file(stored));
             match (stored, wheel.origin.as_ref().or(wheel.archive.as_ref())) {
                 (Some(package), _) => known.push(package),
                 (None, Some(origin)) => unknown.push(origin.clone()),
@@ -419,11 +459,14 @@ impl InstalledWheels {
             .chain(self.installed_by_hand())
             .filter(|root| root.name() != name);
         let certain = self.graph(false);
-        let chains = roots.filter_map(|root| {
-            certain
-                .chain(root.name(), name)
-                .or_else(|| graph.chain(root.name(), name))
-        });
+        let dependents = graph.dependents_of(name);
+        let chains = roots
+            .filter(|root| dependents.contains(root.name()))
+            .filter_map(|root| {
+                certain
+                    .chain(root.name(), name)
+                    .or_else(|| graph.chain(root.name(), name))
+            });
         Some((self.get(name)?.to_package(), cuda_use, chains.collect()))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use gpuenv_manifest::Address;
-
-use gpuenv_manifest::requirements::{PipOptions, Requirement, Requirements, quoted};
+use gpuenv_manifest::{
+    Address,
+    requirements::{PipOptions, Requirement, Requirements, quoted},
+};
 use gpuenv_prefix::state::{StoredWheel, WheelState};
 
 use crate::indexes::is_pytorchs_index;

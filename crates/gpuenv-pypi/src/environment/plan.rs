@@ -3,27 +3,28 @@
 use std::{collections::BTreeSet, convert::Infallible};
 
 use gpuenv_channel::in_parallel;
+use gpuenv_gpu::notes::BinaryNotes;
 use gpuenv_manifest::requirements::{PipOptions, Requirement, Requirements};
-use gpuenv_prefix::{WheelFile, state::WheelState, wheels::Wheel};
+use gpuenv_model::{Warning, WarningCode};
+use gpuenv_prefix::{state::WheelState, wheels::Wheel};
+use gpuenv_store::WheelFile;
 use rattler_conda_types::Subdir;
 
 use super::{
+    input::ResolverInput,
     installed::{InstalledWheel, InstalledWheels, without_revision},
     memory::{requirements_in, to_state},
-    wishes::Wishes,
 };
 use crate::{
     choice::Selection,
-    evidence::{BinaryNotes, CudaUse, Judge, is_cuda_library},
+    evidence::{CudaUse, Judge, is_cuda_library},
     network::WheelNetwork,
     package::{CondaDistribution, Package, Source},
-    warning::{Warning, WarningKind},
 };
 
 const CONNECTIONS: usize = 8;
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct PlannedWheel {
     pub package: Package,
     pub cuda_use: CudaUse,
@@ -45,7 +46,6 @@ impl PlannedWheel {
 }
 
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct WheelPlan {
     pub install: Vec<PlannedWheel>,
     /// With those that a wheel of the same name replaces.
@@ -107,61 +107,72 @@ impl WheelPlan {
     }
 
     /// The plan that installs the same files again for those of these wheels that gpuenv installed.
-    pub fn of_repair(
-        names: &[String],
-        installed: &InstalledWheels,
-        platform: Subdir,
-        notes: &BinaryNotes,
-    ) -> Self {
-        let judge = Judge { platform, notes };
-        let remembered = requirements_in(&installed.state);
-        let mut install = Vec::new();
-        for stored in &installed.state.installed {
-            if names.contains(&stored.name) && installed.has(&stored.name) {
-                let mut package = Package::from_stored(stored);
-                let requirement = remembered
-                    .requirements
-                    .iter()
-                    .find(|requirement| requirement.name.as_ref() == Some(&stored.name));
-                if let Source::Wheel { is_direct, .. } = &mut package.source {
-                    *is_direct =
-                        requirement.is_some_and(|requirement| requirement.location.is_some());
-                }
-                let cuda_use = judge.classify(&package);
-                install.push(PlannedWheel {
-                    package,
-                    earlier_use: Some(cuda_use.clone()),
-                    cuda_use,
-                    reason: None,
-                    is_requested: requirement.is_some(),
-                });
-            }
-        }
-        let Self {
-            install,
-            remove,
-            with_config_settings,
-            ..
-        } = Self::new(install, &BTreeSet::new(), &remembered, installed, &[]);
-        Self {
-            install,
-            remove,
-            with_config_settings,
+    pub fn of_repair(names: &[String], installed: &InstalledWheels, judge: Judge<'_>) -> Self {
+        let mut plan = Self {
             builds_afresh: true,
             ..Self::of_no_change(installed)
+        };
+        plan.put_in_afresh(names, installed, judge);
+        plan
+    }
+
+    /// Adds the very files that these wheels were installed from, for those that gpuenv installed.
+    /// Returns whether there are any.
+    pub fn put_in_afresh(
+        &mut self,
+        names: &[String],
+        installed: &InstalledWheels,
+        judge: Judge<'_>,
+    ) -> bool {
+        let remembered = requirements_in(&self.state);
+        let before = self.install.len();
+        for stored in installed
+            .state
+            .installed
+            .iter()
+            .filter(|stored| names.contains(&stored.name))
+        {
+            let mut package = Package::from_stored(stored);
+            let Some(wheel) = installed.wheel(&stored.name).filter(|wheel| {
+                package.version.is_none() || wheel.version.parse().ok() == package.version
+            }) else {
+                continue;
+            };
+            let requirement = remembered
+                .requirements
+                .iter()
+                .find(|requirement| requirement.name.as_ref() == Some(&stored.name));
+            if let Source::Wheel { is_direct, .. } = &mut package.source {
+                *is_direct = requirement.is_some_and(|requirement| requirement.location.is_some());
+            }
+            let cuda_use = judge.classify(&package);
+            self.install.push(PlannedWheel {
+                package,
+                earlier_use: Some(cuda_use.clone()),
+                cuda_use,
+                reason: None,
+                is_requested: requirement.is_some(),
+            });
+            self.remove.push(wheel);
+            self.with_config_settings.extend(
+                requirement
+                    .filter(|requirement| !requirement.config_settings.is_empty())
+                    .cloned(),
+            );
         }
+        self.install.len() > before
     }
 
     /// The plan that takes out only the wheels whose places conda's packages take.
     pub fn of_displacement(
-        wishes: &Wishes,
+        input: &ResolverInput,
         installed: &InstalledWheels,
         conda: &[CondaDistribution],
     ) -> Self {
         Self::new(
             Vec::new(),
             &BTreeSet::new(),
-            &wishes.remembered,
+            &input.remembered,
             installed,
             conda,
         )
@@ -170,21 +181,23 @@ impl WheelPlan {
     /// The plan that brings an environment to a selection.
     pub fn of_selection(
         selection: Selection,
-        wishes: &Wishes,
+        input: &ResolverInput,
         installed: &InstalledWheels,
         conda: &[CondaDistribution],
     ) -> Self {
-        let requirements = &wishes.remembered.requirements;
+        let requirements = &input.remembered.requirements;
+        let names = input.remembered.names();
+        let unnamed: Vec<_> = requirements
+            .iter()
+            .filter(|requirement| requirement.name.is_none())
+            .collect();
         let is_requested = |package: &Package| {
-            requirements
-                .iter()
-                .any(|requirement| match &requirement.name {
-                    Some(name) => *name == package.name,
-                    None => package
-                        .source
-                        .location()
-                        .is_some_and(|location| is_at(requirement, location)),
-                })
+            let is_given = |location| {
+                unnamed
+                    .iter()
+                    .any(|requirement| is_at(requirement, location))
+            };
+            names.contains(package.name.as_str()) || package.source.location().is_some_and(is_given)
         };
         let mut install = Vec::new();
         for package in selection.packages.iter().filter(|package| package.is_new()) {
@@ -195,18 +208,17 @@ impl WheelPlan {
                     .get(&package.name)
                     .cloned()
                     .unwrap_or(CudaUse::NONE),
-                earlier_use: wishes.installed_uses.get(&package.name).cloned(),
+                earlier_use: input.installed_uses.get(&package.name).cloned(),
                 reason: selection.reasons.get(&package.name).cloned(),
                 is_requested: is_requested(package),
             });
         }
 
-        let is_selected = |name: &str| {
-            selection
-                .packages
-                .iter()
-                .any(|package| package.name == name && package.source == Source::Installed)
-        };
+        let selected = selection
+            .packages
+            .iter()
+            .filter(|package| package.source == Source::Installed);
+        let selected: BTreeSet<_> = selected.map(|package| package.name.as_str()).collect();
         let waits_for_build = |wheel: &InstalledWheel| {
             let mut sources = selection
                 .unresolved
@@ -215,20 +227,22 @@ impl WheelPlan {
             sources.any(|source| source.name() == wheel.name())
         };
         // Without dependencies in the answer, it does not show which wheels are still needed.
-        let is_partial = wishes.to_resolve.options.no_deps || !selection.unresolved.is_empty();
+        let is_partial = input.to_resolve.options.no_deps || !selection.unresolved.is_empty();
         let stays = |wheel: &InstalledWheel| {
-            let is_kept = wishes
-                .precedent
-                .kept
-                .iter()
-                .any(|kept| kept.name == wheel.name());
+            let is_kept = || {
+                input
+                    .preferences
+                    .kept
+                    .iter()
+                    .any(|kept| kept.name == wheel.name())
+            };
             // CUDA's libraries are gigabytes, so they go with their last user whoever brought them.
             let is_ours = installed.managed.contains(wheel.name()) || is_cuda_library(wheel.name());
             let is_left_alone = !is_ours || is_partial;
-            is_selected(wheel.name())
+            selected.contains(wheel.name())
                 || waits_for_build(wheel)
-                || wishes.staying.contains(wheel.name())
-                || (is_kept && is_left_alone)
+                || input.staying.contains(wheel.name())
+                || (is_left_alone && is_kept())
         };
         let leaving = installed
             .wheels
@@ -237,9 +251,9 @@ impl WheelPlan {
             .map(InstalledWheel::name)
             .collect();
 
-        let mut plan = Self::new(install, &leaving, &wishes.remembered, installed, conda);
+        let mut plan = Self::new(install, &leaving, &input.remembered, installed, conda);
         plan.warnings.splice(..0, selection.warnings);
-        if wishes.is_one_off {
+        if input.is_one_off {
             plan.state.installed.retain(|stored| {
                 plan.install
                     .iter()
@@ -247,8 +261,8 @@ impl WheelPlan {
             });
         }
         plan.unresolved = selection.unresolved;
-        plan.builds_afresh = wishes.reinstalls;
-        plan.options = wishes.to_resolve.options.clone();
+        plan.builds_afresh = input.reinstalls;
+        plan.options = input.to_resolve.options.clone();
         plan.constraints = selection.constraints;
         plan.packages = selection.packages;
         plan
@@ -267,7 +281,14 @@ impl WheelPlan {
             platform: list.platform,
             notes,
         };
-        let is_there = |package: &Package| !list.is_new_python && installed.has_file(package);
+        let is_overwritten = |name: &str| {
+            conda
+                .iter()
+                .any(|held| held.is_arriving && held.name == name)
+        };
+        let is_there = |package: &Package| {
+            !list.is_new_python && installed.has_file(package) && !is_overwritten(&package.name)
+        };
         let mut install = Vec::new();
         for package in list.packages.iter().filter(|package| !is_there(package)) {
             let mut requirements = list.requirements.requirements.iter();
@@ -401,7 +422,7 @@ impl WheelPlan {
                 replaced.package,
                 replaced.version
             );
-            warnings.push(Warning::new(WarningKind::PipOverwrote, message));
+            warnings.push(Warning::new(WarningCode::PipOverwrote, message));
         }
         let is_replaced = |name: &str| {
             let by_conda = conda

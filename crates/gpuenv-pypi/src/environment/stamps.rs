@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, fs, io, path::Path};
 
-use gpuenv_gpu::{Capability, Target, facts::FACTS};
 use gpuenv_manifest::{replace_file, requirements::Requirement};
-use gpuenv_prefix::{Environment, PrefixError, wheels::Wheel};
+use gpuenv_model::{Capability, Target, facts::FACTS};
+use gpuenv_prefix::{Environment, wheels::Wheel};
 use gpuenv_solve::graph::name_of;
+use gpuenv_store::DiskError;
 use rattler_conda_types::RepoDataRecord;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -27,7 +28,7 @@ pub(crate) struct Basis {
 
 impl Basis {
     /// `arriving` wheels take the places of installed ones.
-    pub fn of(
+    pub(crate) fn of(
         records: &[RepoDataRecord],
         installed: &[Wheel],
         arriving: &[PlannedWheel],
@@ -46,7 +47,7 @@ impl Basis {
             let of_conda = records
                 .iter()
                 .find(|record| name_of(record) == package)
-                .map(gpuenv_prefix::dist_name);
+                .map(gpuenv_store::dist_name);
             if let Some(build) = of_arriving.or(of_pip).or(of_conda) {
                 frameworks.insert(name.clone(), build);
             }
@@ -73,7 +74,7 @@ impl BuildStamp {
         serde_json::from_slice(&fs::read(path).ok()?).ok()
     }
 
-    pub fn write(&self, environment: &Environment, wheel: &Wheel) -> io::Result<()> {
+    pub(crate) fn write(&self, environment: &Environment, wheel: &Wheel) -> io::Result<()> {
         let folder = wheel.metadata.file_name().unwrap_or_default().display();
         let path = format!("{folder}/{STAMP_FILE}");
         add_to_wheel(environment, wheel, &path, &serde_json::to_vec(self)?)
@@ -109,7 +110,6 @@ pub(crate) fn add_to_wheel(
 
 /// A wheel that gpuenv has compiled, and that a change leaves unfit.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct StaleBuild {
     pub name: String,
     pub reason: String,
@@ -125,7 +125,7 @@ pub fn stale_builds(
     after: &[RepoDataRecord],
     plan: Option<&WheelPlan>,
     target: Option<&Target>,
-) -> Result<Vec<StaleBuild>, PrefixError> {
+) -> Result<Vec<StaleBuild>, DiskError> {
     // Without their owners, the wheels are much quicker to list.
     let unowned = environment.wheels_given(before, [].into_iter());
     let stamped: Vec<_> = unowned

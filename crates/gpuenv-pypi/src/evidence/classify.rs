@@ -2,13 +2,13 @@
 
 use std::{fmt, sync::LazyLock};
 
-use gpuenv_gpu::{Accelerator, CudaVersion, facts::FACTS};
-use gpuenv_solve::Variant;
+use gpuenv_gpu::notes::Note;
+use gpuenv_model::{Accelerator, CudaVersion, Variant, facts::FACTS};
 use pep440_rs::Version;
 use rattler_conda_types::Subdir;
 use regex::Regex;
 
-use super::{binaries::BinaryNotes, rows::row_for};
+use super::rows::row_for;
 use crate::package::{Package, is_pytorchs};
 
 /// A part of a name or an extra, as in `cudf-cu13`, `cupy-cuda12x` and `jax[cuda12]`.
@@ -114,12 +114,12 @@ pub(crate) fn is_cuda_library(name: &str) -> bool {
 impl Package {
     /// The toolkit that it is built with, as far as its name, its version and the facts file tell.
     pub fn toolkit(&self, platform: Subdir) -> Option<CudaVersion> {
-        classify(self, platform, &BinaryNotes::new([].iter())).toolkit
+        classify(self, platform, None).toolkit
     }
 }
 
 /// The first kind of evidence that says anything wins.
-pub(crate) fn classify(package: &Package, platform: Subdir, notes: &BinaryNotes) -> CudaUse {
+pub(crate) fn classify(package: &Package, platform: Subdir, note: Option<&Note>) -> CudaUse {
     if FACTS.packages.side_by_side_wheels.contains(&package.name) {
         return CudaUse::NONE;
     }
@@ -132,7 +132,7 @@ pub(crate) fn classify(package: &Package, platform: Subdir, notes: &BinaryNotes)
             ))
         })
         .or_else(|| by_facts(package, platform))
-        .or_else(|| by_binaries(package, notes))
+        .or_else(|| by_binaries(note?))
         .unwrap_or(CudaUse::NONE)
 }
 
@@ -205,8 +205,7 @@ fn by_facts(package: &Package, platform: Subdir) -> Option<CudaUse> {
     }
 }
 
-fn by_binaries(package: &Package, notes: &BinaryNotes) -> Option<CudaUse> {
-    let note = notes.recall(package)?;
+fn by_binaries(note: &Note) -> Option<CudaUse> {
     if let Some((major, library)) = note.needed_major() {
         return Some(CudaUse::cuda(
             CudaVersion::new(major, 0),
@@ -234,7 +233,7 @@ mod tests {
             version: version.parse().ok(),
             source: Source::Installed,
         };
-        let found = classify(&package, Subdir::Linux64, &BinaryNotes::new([].iter()));
+        let found = classify(&package, Subdir::Linux64, None);
         let toolkit = found.toolkit.map(|toolkit| format!(" {toolkit}"));
         format!("{}{}", found.variant, toolkit.unwrap_or_default())
     }

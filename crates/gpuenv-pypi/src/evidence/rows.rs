@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{facts::FACTS, wheel_facts::WheelRow};
+use gpuenv_model::{facts::FACTS, wheel_facts::WheelRow};
 use pep440_rs::Version;
 
 fn rows_of(project: &str) -> impl Iterator<Item = &'static WheelRow> {

@@ -4,7 +4,7 @@ use std::fs;
 
 use gpuenv_channel::ChannelError;
 use gpuenv_manifest::{Address, requirements::PipOptions};
-use gpuenv_prefix::wheels::normal_name;
+use gpuenv_store::distribution::normal_name;
 use pep440_rs::Version;
 use rattler_digest::{Sha256, compute_bytes_digest};
 use url::Url;
@@ -23,7 +23,7 @@ const KEPT_ATTRIBUTES: [&str; 5] = [
 ];
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Link {
+pub struct Link {
     /// With the file's hash as its fragment, if the page gives one.
     pub url: Url,
     /// As HTML, each with a space before it.
@@ -187,7 +187,7 @@ pub(crate) fn wheels_on_offer(
     network: &WheelNetwork,
     options: &PipOptions,
     projects: &[&str],
-) -> Vec<(String, Version)> {
+) -> Result<Vec<(String, Version)>, ChannelError> {
     let mut pages = Vec::new();
     for index in options.indexes().filter_map(|index| network.url_of(index)) {
         pages.extend(
@@ -214,14 +214,17 @@ pub(crate) fn wheels_on_offer(
         .iter()
         .filter_map(|place| network.url_of(place));
     pages.extend(places.map(|place| links_at(network, &place)));
-    let mut wheels: Vec<_> = pages
-        .iter()
-        .flatten()
-        .flatten()
-        .filter_map(Link::wheel)
-        .collect();
+    let mut wheels = Vec::new();
+    for page in pages {
+        match page {
+            Ok(links) => wheels.extend(links.iter().filter_map(Link::wheel)),
+            Err(error) if error.is_fault() => return Err(error),
+            // uv reports a place that is no index.
+            Err(_) => {}
+        }
+    }
     wheels.retain(|(name, _)| projects.contains(&name.as_str()));
-    wheels
+    Ok(wheels)
 }
 
 #[cfg(test)]

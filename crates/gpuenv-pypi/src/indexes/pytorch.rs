@@ -4,13 +4,13 @@
 //! itself, but a page of the links that may be taken from it.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
 
 use gpuenv_channel::{ChannelError, in_parallel, redact};
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use pep440_rs::Version;
 use url::Url;
 
@@ -90,16 +90,18 @@ pub(crate) struct PytorchIndex {
 }
 
 impl PytorchIndex {
-    pub fn versions_of(&self, project: &str) -> impl DoubleEndedIterator<Item = &Version> {
+    pub(crate) fn versions_of(&self, project: &str) -> impl DoubleEndedIterator<Item = &Version> {
         self.versions.get(project).into_iter().flatten()
     }
 
     /// Links to its copies of the libraries that PyTorch needs, which the default index may lack.
-    pub fn libraries(&self, network: &WheelNetwork) -> &[Link] {
-        self.libraries.get_or_init(|| {
-            let is_library = |name: &str| FACTS.packages.index_libraries.contains(name);
-            links_of_projects(network, &self.url, [].into_iter(), is_library).unwrap_or_default()
-        })
+    pub(crate) fn libraries(&self, network: &WheelNetwork) -> Result<&[Link], ChannelError> {
+        if let Some(links) = self.libraries.get() {
+            return Ok(links);
+        }
+        let is_library = |name: &str| FACTS.packages.index_libraries.contains(name);
+        let links = links_of_projects(network, &self.url, [].into_iter(), is_library)?;
+        Ok(self.libraries.get_or_init(|| links))
     }
 }
 
@@ -110,26 +112,35 @@ pub(crate) struct PytorchIndexes<'a> {
     read: RefCell<BTreeMap<String, Option<Rc<PytorchIndex>>>>,
     /// Why the server cannot be reached. It is not waited for a second time.
     failure: OnceCell<String>,
+    /// The server has answered, in this run or when an installed or locked wheel was chosen. It
+    /// cannot then be passed over as one that this machine never reaches.
+    has_answered: Cell<bool>,
 }
 
 impl<'a> PytorchIndexes<'a> {
-    pub fn new(network: &'a WheelNetwork) -> Self {
+    pub(crate) fn new(network: &'a WheelNetwork, has_answered: bool) -> Self {
         Self {
+            has_answered: has_answered.into(),
             network,
             read: RefCell::default(),
             failure: OnceCell::new(),
         }
     }
 
-    pub fn get(&self, folder: &str) -> Option<Rc<PytorchIndex>> {
-        let mut read = self.read.borrow_mut();
-        read.entry(folder.to_owned())
-            .or_insert_with(|| self.fetch(folder).map(Rc::new))
-            .clone()
+    /// `None` if there is no such index.
+    pub(crate) fn get(&self, folder: &str) -> Result<Option<Rc<PytorchIndex>>, ChannelError> {
+        if let Some(known) = self.read.borrow().get(folder) {
+            return Ok(known.clone());
+        }
+        let index = self.fetch(folder)?.map(Rc::new);
+        self.read
+            .borrow_mut()
+            .insert(folder.to_owned(), index.clone());
+        Ok(index)
     }
 
     /// A sentence about the indexes that were asked for in vain, if there are any.
-    pub fn skipped(&self) -> Option<String> {
+    pub(crate) fn skipped(&self) -> Option<String> {
         let read = self.read.borrow();
         let folders: Vec<_> = read
             .iter()
@@ -158,9 +169,9 @@ impl<'a> PytorchIndexes<'a> {
         configured.unwrap_or(PYTORCH_WHEELS).trim_end_matches('/')
     }
 
-    fn fetch(&self, folder: &str) -> Option<PytorchIndex> {
+    fn fetch(&self, folder: &str) -> Result<Option<PytorchIndex>, ChannelError> {
         if self.failure.get().is_some() {
-            return None;
+            return Ok(None);
         }
         let url: Url = match format!("{}/{folder}/", self.server()).parse() {
             Ok(url) => url,
@@ -168,16 +179,22 @@ impl<'a> PytorchIndexes<'a> {
         };
         let network = self.network;
         let projects: Vec<_> = FACTS.packages.indexed_wheels.iter().collect();
-        let pages = match in_parallel(&projects, CONNECTIONS, |project, _| {
-            read_project(network, &url, project)
-        }) {
-            Ok(pages) => pages,
-            Err(error @ ChannelError::Status { .. }) => {
-                tracing::debug!("the index {folder} cannot be read: {error}");
-                return None;
-            }
-            Err(error) => return self.give_up(error.to_string()),
+        let pages = in_parallel(&projects, CONNECTIONS, |project, _| {
+            Ok::<_, ChannelError>(read_project(network, &url, project))
+        })?;
+        // A filter that blocks the server may answer for it, with a page of its own.
+        let is_blocked = |page: &Result<_, ChannelError>| {
+            page.as_ref()
+                .is_err_and(|error| error.is_unreachable() || !error.is_fault())
         };
+        if !self.has_answered.get()
+            && pages.iter().all(is_blocked)
+            && let Some(Err(error)) = pages.first()
+        {
+            return self.give_up(error.to_string());
+        }
+        self.has_answered.set(true);
+        let pages = pages.into_iter().collect::<Result<Vec<_>, _>>()?;
 
         let mut links = Vec::new();
         let mut versions = BTreeMap::<_, BTreeSet<_>>::new();
@@ -190,20 +207,17 @@ impl<'a> PytorchIndexes<'a> {
                 links.push(link);
             }
         }
-        if links.is_empty() {
-            return None;
-        }
-        Some(PytorchIndex {
+        Ok((!links.is_empty()).then(|| PytorchIndex {
             folder: folder.to_owned(),
             url,
             links,
             versions,
             libraries: OnceCell::new(),
-        })
+        }))
     }
 
-    fn give_up(&self, failure: String) -> Option<PytorchIndex> {
+    fn give_up(&self, failure: String) -> Result<Option<PytorchIndex>, ChannelError> {
         let _ = self.failure.set(failure);
-        None
+        Ok(None)
     }
 }

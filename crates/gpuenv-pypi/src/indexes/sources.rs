@@ -34,7 +34,7 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub fn gather(network: &WheelNetwork) -> Result<Self, PypiError> {
+    pub(crate) fn gather(network: &WheelNetwork) -> Result<Self, PypiError> {
         let options = &network.options;
         let folder = TempDir::with_prefix("gpuenv-indexes-")?;
         let in_folder = |name| {
@@ -126,12 +126,12 @@ impl Sources {
         })
     }
 
-    pub fn tied_projects(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn tied_projects(&self) -> impl Iterator<Item = &String> {
         self.tied.keys()
     }
 
     /// Under `unsafe-best-match`, these keep newer releases on other indexes from winning.
-    pub fn ceilings(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn ceilings(&self) -> impl Iterator<Item = String> {
         self.tied.iter().filter_map(|(project, links)| {
             let newest = links
                 .iter()
@@ -142,7 +142,7 @@ impl Sources {
     }
 
     /// Whether the package is tied to an index, and was found on a server that is not that one.
-    pub fn is_from_elsewhere(&self, package: &Package) -> bool {
+    pub(crate) fn is_from_elsewhere(&self, package: &Package) -> bool {
         let file_of = |address: &str| {
             Url::parse(address)
                 .ok()

@@ -14,9 +14,11 @@ use super::{
     job::{Job, Resolution},
     session::Session,
     setup::UvSetup,
-    uv,
 };
-use crate::{error::PypiError, package::Package};
+use crate::{
+    error::{IfAny, PypiError},
+    package::Package,
+};
 
 /// A resolution is given up after leaving out later releases this many times.
 const MAX_ROUNDS: usize = 32;
@@ -38,7 +40,10 @@ pub(super) fn resolve(
     };
 
     // Today's answer shows which projects have no dates. An older one may exist without it.
-    let today = uv::resolve(session, job);
+    let today = match session.resolver.resolve(session, job) {
+        Err(fault @ PypiError::IndexFailed(_)) => return Err(fault),
+        outcome => outcome,
+    };
     let mut dated = Job {
         exclude_newer: Some(cutoff),
         ..job.clone()
@@ -47,11 +52,11 @@ pub(super) fn resolve(
         dated.exempt = undated(today).map(|package| package.name.clone()).collect();
     }
     for _ in 0..MAX_ROUNDS {
-        let mut resolution = match uv::resolve(session, &dated) {
+        let mut resolution = match session.resolver.resolve(session, &dated) {
             Ok(resolution) => resolution,
             Err(error) => return Err(today.err().unwrap_or(error)),
         };
-        let borrowed = default_index.dates_of(&Vec::from_iter(undated(&resolution)));
+        let borrowed = default_index.dates_of(&Vec::from_iter(undated(&resolution)))?;
         for (name, time) in borrowed {
             resolution.upload_times.insert(name, Some(time));
         }
@@ -63,8 +68,9 @@ pub(super) fn resolve(
             .packages
             .iter()
             .filter(is_too_new)
-            .filter_map(|package| default_index.exclusion(package, cutoff))
-            .collect();
+            .filter_map(|package| Some((&package.name, package.release()?)))
+            .map(|(name, release)| default_index.exclusion(name, &release, cutoff))
+            .collect::<Result<_, _>>()?;
         if exclusions.is_empty() {
             return Ok(resolution);
         }
@@ -92,48 +98,49 @@ struct DefaultIndex<'a> {
 
 impl DefaultIndex<'_> {
     /// The dates of those releases that it has, and dates.
-    fn dates_of(&self, packages: &[&Package]) -> BTreeMap<String, Timestamp> {
+    fn dates_of(&self, packages: &[&Package]) -> Result<BTreeMap<String, Timestamp>, PypiError> {
         let pins: Vec<_> = packages
             .iter()
             .filter_map(|package| Some(format!("{}=={}", package.name, package.release()?)))
             .collect();
         // One release that it lacks fails the question for all.
-        let answers = match self.ask(&pins, None) {
+        let answers = match self.ask(&pins, None)? {
             Some(answer) => vec![answer],
-            None if pins.len() > 1 => Vec::from_iter(
-                pins.chunks(1)
-                    .filter_map(|only_one| self.ask(only_one, None)),
-            ),
+            None if pins.len() > 1 => pins
+                .chunks(1)
+                .filter_map(|only_one| self.ask(only_one, None).transpose())
+                .collect::<Result<_, _>>()?,
             None => Vec::new(),
         };
         let times = answers.into_iter().flat_map(|answer| answer.upload_times);
-        times
+        Ok(times
             .filter_map(|(name, time)| Some((name, time?)))
-            .collect()
+            .collect())
     }
 
     /// The constraint that leaves out a release, and at once those before it that are too new too.
-    fn exclusion(&self, package: &Package, cutoff: Timestamp) -> Option<String> {
-        let (name, release) = (&package.name, package.release()?);
-        Some(match self.last_release_before(name, &release, cutoff) {
-            Some(last) => format!("{name}<={last}"),
-            None => format!("{name}!={release}"),
-        })
-    }
-
-    fn last_release_before(
+    fn exclusion(
         &self,
         name: &str,
         release: &Version,
         cutoff: Timestamp,
-    ) -> Option<Version> {
-        let mut answer = self.ask(&[format!("{name}<{release}")], Some(cutoff))?;
-        answer.packages.pop()?.release()
+    ) -> Result<String, PypiError> {
+        let earlier = self.ask(&[format!("{name}<{release}")], Some(cutoff))?;
+        Ok(
+            match earlier.and_then(|mut answer| answer.packages.pop()?.release()) {
+                Some(last) => format!("{name}<={last}"),
+                None => format!("{name}!={release}"),
+            },
+        )
     }
 
-    fn ask(&self, lines: &[String], exclude_newer: Option<Timestamp>) -> Option<Resolution> {
+    fn ask(
+        &self,
+        lines: &[String],
+        exclude_newer: Option<Timestamp>,
+    ) -> Result<Option<Resolution>, PypiError> {
         if lines.is_empty() || !self.is_allowed {
-            return None;
+            return Ok(None);
         }
         let parse = |line: &String| Requirement::parse(line, Path::new("")).ok();
         let question = Job {
@@ -144,6 +151,11 @@ impl DefaultIndex<'_> {
             exclude_newer,
             ..Job::default()
         };
-        uv::resolve(&self.session, &question).ok()
+        match self.session.resolver.resolve(&self.session, &question) {
+            // A machine that has only a private index may never reach this one. The wheels are then
+            // reported as undated.
+            Err(PypiError::IndexFailed(cause)) if !cause.contains("HTTP status") => Ok(None),
+            outcome => outcome.if_any(),
+        }
     }
 }

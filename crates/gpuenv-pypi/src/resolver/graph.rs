@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use gpuenv_manifest::{pip::requirement_name, requirements::MarkerValues};
-use gpuenv_prefix::wheels::normal_name;
+use gpuenv_store::distribution::normal_name;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Graph {
+pub struct Graph {
     dependencies: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -57,6 +57,21 @@ impl Graph {
         self.walk(roots).into_iter().map(|(name, _)| name).collect()
     }
 
+    /// All that lead to a distribution, by any number of steps.
+    pub fn dependents_of(&self, name: &str) -> BTreeSet<String> {
+        let mut reversed = Self::default();
+        for (dependent, dependencies) in &self.dependencies {
+            dependencies
+                .iter()
+                .for_each(|dependency| reversed.add(dependency, dependent));
+        }
+        reversed
+            .reachable([name])
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// The shortest chain of dependencies between two distributions, both included.
     pub fn chain(&self, from: &str, to: &str) -> Option<Vec<String>> {
         let reached: BTreeMap<_, _> = self.walk([from]).into_iter().collect();
@@ -67,6 +82,19 @@ impl Graph {
         names.reverse();
         Some(names)
     }
+}
+
+/// A distribution's metadata, as if it did not need these projects.
+pub(crate) fn without_dependencies(metadata: &str, projects: &BTreeSet<String>) -> String {
+    let is_dropped = |line: &str| {
+        line.strip_prefix("Requires-Dist:")
+            .and_then(|requirement| requirement_name(requirement.trim()))
+            .is_some_and(|name| projects.contains(&normal_name(name)))
+    };
+    metadata
+        .split_inclusive('\n')
+        .filter(|line| !is_dropped(line))
+        .collect()
 }
 
 /// What a distribution's metadata says that it needs here, each with whether only an extra does.

@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub(crate) struct Job {
+pub struct Job {
     pub requirements: Vec<Requirement>,
     /// Lines that only the resolver can read, such as `-r URL`.
     pub other_lines: Vec<String>,
@@ -31,7 +31,7 @@ pub(crate) struct Job {
     /// Wheels to offer beside the indexes' own.
     pub links: Vec<Link>,
     /// A folder of wheels to offer too.
-    pub stand_ins: Option<PathBuf>,
+    pub stubs: Option<PathBuf>,
     /// The projects in that folder.
     pub offered: Vec<String>,
     pub no_deps: bool,
@@ -50,7 +50,7 @@ pub(crate) struct Job {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Resolution {
+pub struct Resolution {
     /// By name.
     pub packages: Vec<Package>,
     /// The resolver's own warnings.
@@ -68,7 +68,10 @@ impl Job {
 
 impl Resolution {
     pub fn get(&self, name: &str) -> Option<&Package> {
-        self.packages.iter().find(|package| package.name == name)
+        let position = self
+            .packages
+            .binary_search_by(|package| package.name.as_str().cmp(name));
+        self.packages.get(position.ok()?)
     }
 }
 
@@ -78,16 +81,16 @@ pub(super) struct JobFiles {
 }
 
 impl JobFiles {
-    pub const REQUIREMENTS: &str = "requirements.txt";
-    pub const CONSTRAINTS: &str = "constraints.txt";
-    pub const BUILD_CONSTRAINTS: &str = "build-constraints.txt";
+    pub(super) const REQUIREMENTS: &str = "requirements.txt";
+    pub(super) const CONSTRAINTS: &str = "constraints.txt";
+    pub(super) const BUILD_CONSTRAINTS: &str = "build-constraints.txt";
 
     /// `lines` say where to look.
-    pub fn write(job: &Job, mut lines: Vec<String>) -> io::Result<Self> {
+    pub(super) fn write(job: &Job, mut lines: Vec<String>) -> io::Result<Self> {
         let folder = TempDir::with_prefix("gpuenv-resolve-")?;
 
-        if let Some(stand_ins) = &job.stand_ins {
-            lines.push(find_links_line(stand_ins));
+        if let Some(stubs) = &job.stubs {
+            lines.push(find_links_line(stubs));
         }
         if !job.links.is_empty() {
             let page = folder.path().join("links.html");

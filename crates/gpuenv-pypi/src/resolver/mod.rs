@@ -8,20 +8,21 @@ mod pylock;
 mod run;
 mod session;
 mod setup;
-mod stand_ins;
+mod stubs;
 mod uv;
 mod uv_cache;
 mod uv_wheel;
 
 pub(crate) use dated::undated;
-pub(crate) use graph::{Graph, dependency_names};
+pub(crate) use graph::{Graph, dependency_names, without_dependencies};
 pub(crate) use job::{Job, Resolution, find_links_line};
-
 pub(crate) use run::resolve;
+#[cfg(test)]
+pub(crate) use session::Resolver;
 pub(crate) use session::warnings_in;
 pub use session::{Session, Tools, is_suitable_uv};
 pub use setup::UvSetup;
 pub(crate) use setup::limit_build_tools;
-pub(crate) use stand_ins::{CONDA_MARK, StandIn, StandIns};
-pub(crate) use uv::graph as dependency_graph;
+pub(crate) use stubs::{CONDA_MARK, Stub, Stubs};
+pub use uv::Uv;
 pub use uv_wheel::find_resolver_wheel;

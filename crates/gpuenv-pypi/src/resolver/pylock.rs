@@ -45,19 +45,23 @@ struct Artifact {
 
 impl Entry {
     /// Whether it was found by its name, rather than given by its address.
-    pub fn is_from_index(&self) -> bool {
+    pub(super) fn is_from_index(&self) -> bool {
         !self.wheels.is_empty() || self.sdist.is_some()
     }
 
     /// When its first file was published. `None` if any of its files has no date.
-    pub fn upload_time(&self) -> Option<Timestamp> {
+    pub(super) fn upload_time(&self) -> Option<Timestamp> {
         let files = self.wheels.iter().chain(&self.sdist);
         let times = files.map(|file| file.upload_time?.to_string().parse().ok());
         times.min()?
     }
 
     /// Relative paths start from `folder`. With `hashes`, only a file that has one is taken.
-    pub fn into_package(mut self, folder: &Path, hashes: &[String]) -> Result<Package, PypiError> {
+    pub(super) fn into_package(
+        mut self,
+        folder: &Path,
+        hashes: &[String],
+    ) -> Result<Package, PypiError> {
         self.wheels
             .sort_by_cached_key(|wheel| Reverse(specificity(&wheel.location(folder))));
         let from_index = self
@@ -84,7 +88,7 @@ impl Entry {
 /// A file whose index gives no hash is held to the listed one when it is downloaded.
 pub(super) fn with_listed_hash(mut source: Source, hashes: &[String]) -> Option<Source> {
     let (Source::Wheel {
-        file: gpuenv_prefix::WheelFile { sha256, .. },
+        file: gpuenv_store::WheelFile { sha256, .. },
         ..
     }
     | Source::Build { sha256, .. }) = &mut source

@@ -4,10 +4,9 @@ use super::{
     dated,
     job::{Job, Resolution},
     session::Session,
-    uv,
 };
 use crate::{
-    error::PypiError,
+    error::{IfAny, PypiError},
     package::{Package, Source},
 };
 
@@ -17,13 +16,17 @@ pub(crate) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
     }
     let mut resolution = resolve_once(session, job)?;
     if session.network.options.prefer_binary {
-        resolution = with_fewest_builds(session, job, resolution);
+        resolution = with_fewest_builds(session, job, resolution)?;
     }
     Ok(resolution)
 }
 
 /// As pip's `--prefer-binary`: takes an older release that has a wheel, rather than build a newer.
-fn with_fewest_builds(session: &Session<'_>, job: &Job, mut resolution: Resolution) -> Resolution {
+fn with_fewest_builds(
+    session: &Session<'_>,
+    job: &Job,
+    mut resolution: Resolution,
+) -> Result<Resolution, PypiError> {
     let mut job = job.clone();
     let mut tried = Vec::new();
     loop {
@@ -38,12 +41,12 @@ fn with_fewest_builds(session: &Session<'_>, job: &Job, mut resolution: Resoluti
             .find(is_untried_source)
             .map(|package| package.name.clone())
         else {
-            return resolution;
+            return Ok(resolution);
         };
         job.other_lines.push(format!("--only-binary {name}"));
-        match resolve_once(session, &job) {
-            Ok(with_wheel) => resolution = with_wheel,
-            Err(_) => drop(job.other_lines.pop()),
+        match resolve_once(session, &job).if_any()? {
+            Some(with_wheel) => resolution = with_wheel,
+            None => drop(job.other_lines.pop()),
         }
         tried.push(name);
     }
@@ -52,6 +55,6 @@ fn with_fewest_builds(session: &Session<'_>, job: &Job, mut resolution: Resoluti
 fn resolve_once(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
     match session.network.settings.exclude_newer {
         Some(cutoff) => dated::resolve(session, job, cutoff),
-        None => uv::resolve(session, job),
+        None => session.resolver.resolve(session, job),
     }
 }

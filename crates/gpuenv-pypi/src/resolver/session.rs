@@ -7,11 +7,16 @@ use std::{
 };
 
 use gpuenv_channel::redact;
-use gpuenv_prefix::tethered_output;
+use gpuenv_gpu::notes::BinaryNotes;
+use gpuenv_prefix::watched_output;
 use pep440_rs::Version;
 
-use super::setup::UvSetup;
-use crate::{error::PypiError, event::Event, evidence::BinaryNotes, network::WheelNetwork};
+use super::{
+    graph::Graph,
+    job::{Job, Resolution},
+    setup::UvSetup,
+};
+use crate::{error::PypiError, event::Event, network::WheelNetwork};
 
 /// The oldest uv that is known to read a local page of links, and preferences from a pylock.
 const OLDEST_UV: [u64; 2] = [0, 12];
@@ -44,7 +49,21 @@ pub fn is_suitable_uv(program: &Path) -> bool {
     version.is_some_and(|version| is_suitable_version(&version))
 }
 
+/// What turns requirements into packages. It is uv, but for the tests of the choice above it.
+pub trait Resolver {
+    fn resolve(&self, session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError>;
+
+    /// Who needs whom in an answer to this job.
+    fn graph(
+        &self,
+        session: &Session<'_>,
+        job: &Job,
+        resolution: &Resolution,
+    ) -> Result<Graph, PypiError>;
+}
+
 pub struct Session<'a> {
+    pub resolver: &'a dyn Resolver,
     pub network: &'a WheelNetwork,
     pub setup: &'a UvSetup<'a>,
     pub tools: &'a Tools,
@@ -64,7 +83,7 @@ impl Session<'_> {
         // Resolving must leave no trace in the environment whose Python it uses.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
         let started = Instant::now();
-        let Output { status, stderr, .. } = tethered_output(command).map_err(|error| {
+        let Output { status, stderr, .. } = watched_output(command).map_err(|error| {
             let program = Path::new(command.get_program()).display();
             PypiError::ResolverFailed(format!("could not run {program}: {error}"))
         })?;

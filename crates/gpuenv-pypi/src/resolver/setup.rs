@@ -13,8 +13,8 @@ use std::{
 };
 
 use gpuenv_channel::Verify;
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_manifest::requirements::{ALL, add_setting, handed_on_settings};
+use gpuenv_model::facts::FACTS;
 use gpuenv_prefix::LinkMode;
 use toml::{Table, Value};
 

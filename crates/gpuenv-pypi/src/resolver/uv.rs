@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap, fs, process::Command};
 
 use gpuenv_manifest::{pip::requirement_name, requirements::add_setting};
-use gpuenv_prefix::wheels::normal_name;
+use gpuenv_store::distribution::normal_name;
 use rattler_conda_types::Subdir;
 use toml::Table;
 
@@ -11,7 +11,7 @@ use super::{
     graph::Graph,
     job::{Job, JobFiles, Resolution},
     pylock::Pylock,
-    session::{Finished, Session, warnings_in},
+    session::{Finished, Resolver, Session, warnings_in},
     setup::limit_build_tools,
 };
 use crate::{
@@ -25,15 +25,64 @@ const ANNOTATED_ANSWER: &str = "annotated.txt";
 /// uv's exit status when it has run and found no answer. Other failures have 2.
 const NO_ANSWER: i32 = 1;
 
-pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
+/// uv's status does not tell a failed request from a conflict, so its words have to.
+const SIGNS_OF_FAILED_REQUEST: [&str; 6] = [
+    "HTTP status server error",
+    "HTTP status client error",
+    "error sending request",
+    "Request failed after",
+    "Failed to fetch:",
+    "lack of valid authentication credentials",
+];
+
+/// The resolver that the product uses.
+pub struct Uv;
+
+impl Resolver for Uv {
+    fn resolve(&self, session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
+        resolve(session, job)
+    }
+
+    fn graph(
+        &self,
+        session: &Session<'_>,
+        job: &Job,
+        resolution: &Resolution,
+    ) -> Result<Graph, PypiError> {
+        graph(session, job, resolution)
+    }
+}
+
+fn failure(finished: &Finished) -> PypiError {
+    let messages = indented(&finished.messages);
+    // A file that is not there is an answer, and so is an empty cache when offline.
+    let is_answer = [
+        "(404 Not Found)",
+        "(410 Gone)",
+        "Network connectivity is disabled",
+    ]
+    .iter()
+    .any(|sign| messages.contains(sign));
+    if !is_answer
+        && SIGNS_OF_FAILED_REQUEST
+            .iter()
+            .any(|sign| messages.contains(sign))
+    {
+        PypiError::IndexFailed(messages)
+    } else if finished.status == Some(NO_ANSWER) {
+        PypiError::Unresolvable(messages)
+    } else {
+        PypiError::ResolverFailed(messages)
+    }
+}
+
+fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
     let compilation = Compilation::prepare(session, job)?;
     let folder = compilation.files.folder.path();
     fs::write(folder.join(ANSWER), preferences(job))?;
     let finished = compilation.run(&["--output-file", ANSWER])?;
-    match finished.status {
-        Some(0) => {}
-        Some(NO_ANSWER) => return Err(PypiError::Unresolvable(indented(&finished.messages))),
-        _ => return Err(PypiError::ResolverFailed(indented(&finished.messages))),
+    if finished.status != Some(0) {
+        return Err(failure(&finished));
     }
 
     let answer: Pylock = toml::from_slice(&fs::read(folder.join(ANSWER))?).map_err(|error| {
@@ -41,9 +90,13 @@ pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
     })?;
     let mut packages = Vec::new();
     let mut upload_times = BTreeMap::new();
+    let with_hashes: Vec<_> = job
+        .requirements
+        .iter()
+        .filter(|requirement| !requirement.hashes.is_empty())
+        .collect();
     for entry in answer.packages {
-        let requirements = job
-            .requirements
+        let requirements = with_hashes
             .iter()
             .filter(|requirement| requirement.name.as_ref() == Some(&entry.name));
         let mut hashes: Vec<_> = requirements
@@ -54,7 +107,7 @@ pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
         }
         let (is_from_index, upload_time) = (entry.is_from_index(), entry.upload_time());
         let package = entry.into_package(folder, &hashes)?;
-        if is_from_index && !is_stand_in(&package, job) {
+        if is_from_index && !is_damaged_record(&package, job) {
             if !job.no_index && session.setup.sources()?.is_from_elsewhere(&package) {
                 return Err(PypiError::Unresolvable(format!(
                     "  {} is tied to an index that has no release which fits",
@@ -65,6 +118,7 @@ pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
         }
         packages.push(package);
     }
+    packages.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Resolution {
         packages,
         warnings: warnings_in(&finished.messages),
@@ -73,20 +127,16 @@ pub(super) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, Py
     })
 }
 
-fn is_stand_in(package: &Package, job: &Job) -> bool {
-    let (Source::Wheel { file, .. }, Some(stand_ins)) = (&package.source, &job.stand_ins) else {
+fn is_damaged_record(package: &Package, job: &Job) -> bool {
+    let (Source::Wheel { file, .. }, Some(stubs)) = (&package.source, &job.stubs) else {
         return false;
     };
-    stand_ins.join(&file.file_name).exists()
+    stubs.join(&file.file_name).exists()
 }
 
 /// A pylock has no dependencies in it, so uv resolves once more, from its cache and with
 /// annotations.
-pub(crate) fn graph(
-    session: &Session<'_>,
-    job: &Job,
-    resolution: &Resolution,
-) -> Result<Graph, PypiError> {
+fn graph(session: &Session<'_>, job: &Job, resolution: &Resolution) -> Result<Graph, PypiError> {
     if job.is_empty() {
         return Ok(Graph::default());
     }
@@ -111,7 +161,7 @@ pub(crate) fn graph(
         finished = compilation.run(&arguments[1..])?;
     }
     if finished.status != Some(0) {
-        return Err(PypiError::ResolverFailed(indented(&finished.messages)));
+        return Err(failure(&finished));
     }
 
     let mut graph = Graph::default();
@@ -196,6 +246,14 @@ impl<'a> Compilation<'a> {
             settled.extend(self.session.setup.sources()?.tied_projects().cloned());
         }
         add_setting(&mut settings, "no-sources-package", settled.into());
+        let left_out = &self.session.network.options.left_out;
+        if !left_out.is_empty() {
+            add_setting(
+                &mut settings,
+                "exclude-dependencies",
+                left_out.clone().into(),
+            );
+        }
         if job.skip_metadata {
             settings.insert("dependency-metadata".into(), empty_metadata(job).into());
         }

@@ -1,14 +1,18 @@
 //! Checks uv's cache after a power cut. uv does not sync what it writes, and trusts what it finds.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::{BufReader, Read},
     path::Path,
 };
 
-use gpuenv_prefix::{
+use gpuenv_store::{
     remove_tree,
-    unsynced::{self, EarlierWrites},
+    unsynced::{
+        EarlierWrites, {self},
+    },
 };
 
 /// The ends of the names of files that are never empty.

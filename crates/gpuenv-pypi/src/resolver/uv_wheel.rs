@@ -2,8 +2,8 @@
 
 use std::env::consts::{ARCH, OS};
 
-use gpuenv_gpu::facts::FACTS;
-use gpuenv_prefix::WheelFile;
+use gpuenv_model::facts::FACTS;
+use gpuenv_store::WheelFile;
 
 use super::session::is_suitable_version;
 use crate::{indexes::read_project, network::WheelNetwork, package::file_name};

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use gpuenv_gpu::CudaVersion;
 use gpuenv_index::{BlockWriter, Catalog, Damaged, Source};
+use gpuenv_model::CudaVersion;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 /// The packages are named `p0`, `p1` and so on, and the tests refer to them by that number.
-pub const PACKAGES: usize = 4;
+pub(super) const PACKAGES: usize = 4;
 
-pub static TOOLKITS: [CudaVersion; 4] = [
+pub(super) static TOOLKITS: [CudaVersion; 4] = [
     CudaVersion::new(11, 8),
     CudaVersion::new(12, 0),
     CudaVersion::new(12, 6),
@@ -18,7 +18,7 @@ pub static TOOLKITS: [CudaVersion; 4] = [
 ];
 
 #[derive(Debug, Clone, Copy)]
-pub enum Need {
+pub(super) enum Need {
     Any,
     Version(u8),
     AtLeast(u8),
@@ -26,7 +26,7 @@ pub enum Need {
 }
 
 #[derive(Debug, Clone)]
-pub struct Dependency {
+pub(super) struct Dependency {
     pub package: usize,
     pub need: Need,
 }
@@ -46,7 +46,7 @@ impl Dependency {
 
 /// The brute-force search reads these fields, and never the records that are made from them.
 #[derive(Debug, Clone)]
-pub struct Build {
+pub(super) struct Build {
     pub version: u8,
     /// Its channel's place in the order of priority.
     pub priority: u16,
@@ -58,7 +58,7 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn meets(&self, need: Need) -> bool {
+    pub(super) fn meets(&self, need: Need) -> bool {
         match need {
             Need::Any => true,
             Need::Version(version) => self.version == version,
@@ -113,7 +113,7 @@ fn any_build(channels: u16) -> impl Strategy<Value = Build> {
 }
 
 /// The builds of each package. A package depends only on later ones, so there are no cycles.
-pub fn any_builds(channels: u16) -> impl Strategy<Value = Vec<Vec<Build>>> {
+pub(super) fn any_builds(channels: u16) -> impl Strategy<Value = Vec<Vec<Build>>> {
     let builds = prop::collection::vec(any_build(channels), 1..7);
     prop::collection::vec(builds, PACKAGES).prop_map(without_cycles)
 }
@@ -130,7 +130,7 @@ fn without_cycles(mut channel: Vec<Vec<Build>>) -> Vec<Vec<Build>> {
 }
 
 /// One to three packages, in any order.
-pub fn any_request() -> impl Strategy<Value = Vec<usize>> {
+pub(super) fn any_request() -> impl Strategy<Value = Vec<usize>> {
     prop::sample::subsequence(Vec::from_iter(0..PACKAGES), 1..=3).prop_shuffle()
 }
 
@@ -161,7 +161,7 @@ fn block_of(records: &[Value], name: &str, priority: usize) -> Vec<u8> {
     block.finish()
 }
 
-pub fn catalog_of(channel: &[Vec<Build>]) -> Catalog<'static> {
+pub(super) fn catalog_of(channel: &[Vec<Build>]) -> Catalog<'static> {
     let records = records_of(channel);
     let source = |priority: u16| Source {
         channel: format!("file:///c{priority}/"),

@@ -1,11 +1,12 @@
 //! Checks selections on generated channels against a search through every possible environment.
 
+mod back_ends;
 mod channel;
 mod tangles;
 
 use std::cmp::Reverse;
 
-use gpuenv_gpu::{CudaVersion, Target};
+use gpuenv_model::{CudaVersion, Target};
 use proptest::{
     prelude::*,
     test_runner::{RngSeed, TestCaseResult},
@@ -15,7 +16,11 @@ use rattler_conda_types::{
 };
 
 use self::channel::{Build, Need, PACKAGES, TOOLKITS, any_builds, any_request, catalog_of};
-use crate::{pipeline::select, problem::Problem, solution::Solution};
+use crate::{
+    pipeline::solve,
+    problem::{Problem, SolverName},
+    solution::Solution,
+};
 
 #[derive(Debug, Clone, Copy)]
 struct TestTarget {
@@ -38,6 +43,15 @@ static TARGETS: [TestTarget; 5] = [
     TestTarget::new("13.0", 13),
     TestTarget::new("13.0,v100", 12),
 ];
+
+const SOLVERS: [SolverName; 2] = [SolverName::Gpuenv, SolverName::Rattler];
+
+fn select(
+    catalog: &gpuenv_index::Catalog<'_>,
+    problem: &Problem,
+) -> Result<Solution, crate::SolveFailure> {
+    solve(catalog, problem, &|_| {})
+}
 
 /// The build of each package, or `None` where it is not installed.
 type Environment<'a> = Vec<Option<&'a Build>>;
@@ -87,7 +101,7 @@ fn possible_environments<'c>(
 }
 
 /// `limit` is added to each spec.
-fn problem_of(requested: &[usize], limit: &str, target: TestTarget) -> Problem {
+fn problem_of(requested: &[usize], limit: &str, target: TestTarget, solver: SolverName) -> Problem {
     let target: Target = target.flag.parse().unwrap();
     let mut virtual_packages = Vec::new();
     if let Some(gpu) = target.gpu() {
@@ -101,7 +115,10 @@ fn problem_of(requested: &[usize], limit: &str, target: TestTarget) -> Problem {
         .iter()
         .map(|package| format!("p{package}{limit}").parse().unwrap())
         .collect();
-    Problem::new(specs, target, virtual_packages)
+    Problem {
+        solver,
+        ..Problem::new(specs, target, virtual_packages)
+    }
 }
 
 fn find_record<'s>(solution: &'s Solution, name: &str) -> Option<&'s PackageRecord> {
@@ -175,10 +192,10 @@ fn wish_for(builds: &[Build], package: usize, target: TestTarget) -> Option<Wish
 fn check_variants(
     chosen: &Environment<'_>,
     mut possible: Vec<Environment<'_>>,
-    mut wishes: Vec<Wish>,
+    mut input: Vec<Wish>,
 ) -> TestCaseResult {
-    wishes.sort_by_key(|wish| (!wish.guards_channel, wish.package));
-    for wish in wishes {
+    input.sort_by_key(|wish| (!wish.guards_channel, wish.package));
+    for wish in input {
         let is_met = |environment: &Environment<'_>| {
             let build = environment[wish.package].unwrap();
             build.toolkit.is_some() == wish.cuda && build.priority <= wish.lowest_priority
@@ -259,19 +276,20 @@ fn check_selection(
     channel: &[Vec<Build>],
     shuffled: &[usize],
     target: TestTarget,
+    solver: SolverName,
 ) -> TestCaseResult {
     let mut requested = shuffled.to_vec();
     requested.sort_unstable();
     let catalog = catalog_of(channel);
     let mut possible = possible_environments(channel, &requested, target);
 
-    let problem = problem_of(&requested, "", target);
+    let problem = problem_of(&requested, "", target, solver);
     let solution = select(&catalog, &problem).ok();
     prop_assert_eq!(solution.is_some(), !possible.is_empty());
     let Some(solution) = solution else {
         return Ok(());
     };
-    let in_other_order = select(&catalog, &problem_of(shuffled, "", target)).unwrap();
+    let in_other_order = select(&catalog, &problem_of(shuffled, "", target, solver)).unwrap();
     prop_assert_eq!(&in_other_order.records, &solution.records);
 
     let chosen = environment_of(&solution, channel);
@@ -280,8 +298,8 @@ fn check_selection(
     let mut dependencies = (0..PACKAGES).filter(|package| !requested.contains(package));
     if !dependencies.any(|package| has_variants_apart(&channel[package])) {
         let wish = |package: &usize| wish_for(&channel[*package], *package, target);
-        let wishes = requested.iter().filter_map(wish).collect();
-        check_variants(&chosen, possible.clone(), wishes)?;
+        let input = requested.iter().filter_map(wish).collect();
+        check_variants(&chosen, possible.clone(), input)?;
     }
     possible.retain(|environment| is_rival(environment, &chosen));
     check_versions(&chosen, &possible, &requested)?;
@@ -305,19 +323,20 @@ fn check_addition(
     earlier: &[usize],
     added: usize,
     target: TestTarget,
+    solver: SolverName,
 ) -> TestCaseResult {
     let catalog = catalog_of(channel);
-    let Ok(first) = select(&catalog, &problem_of(earlier, "<=4", target)) else {
+    let Ok(first) = select(&catalog, &problem_of(earlier, "<=4", target, solver)) else {
         return Ok(());
     };
     let installed = environment_of(&first, channel);
-    let mut again = problem_of(earlier, "", target);
+    let mut again = problem_of(earlier, "", target, solver);
     again.installed.clone_from(&first.records);
     again.named.clear();
     prop_assert_eq!(&select(&catalog, &again).unwrap().records, &first.records);
 
     let requested = [earlier, &[added]].concat();
-    let mut problem = problem_of(&requested, "", target);
+    let mut problem = problem_of(&requested, "", target, solver);
     problem.installed.clone_from(&first.records);
     problem.named = [format!("p{added}")].into();
     let possible = possible_environments(channel, &requested, target);
@@ -369,7 +388,9 @@ proptest! {
         request in any_request(),
         target in prop::sample::select(&TARGETS[..]),
     ) {
-        check_selection(&channel, &request, target)?;
+        for solver in SOLVERS {
+            check_selection(&channel, &request, target, solver)?;
+        }
     }
 
     #[test]
@@ -378,7 +399,9 @@ proptest! {
         request in any_request(),
         target in prop::sample::select(&TARGETS[..]),
     ) {
-        check_selection(&channel, &request, target)?;
+        for solver in SOLVERS {
+            check_selection(&channel, &request, target, solver)?;
+        }
     }
 
     #[test]
@@ -388,6 +411,8 @@ proptest! {
         added in 0..PACKAGES,
         target in prop::sample::select(&TARGETS[..]),
     ) {
-        check_addition(&channel, &earlier, added, target)?;
+        for solver in SOLVERS {
+            check_addition(&channel, &earlier, added, target, solver)?;
+        }
     }
 }

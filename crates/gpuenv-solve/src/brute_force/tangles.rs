@@ -3,12 +3,13 @@
 
 use std::borrow::Cow;
 
-use gpuenv_gpu::Target;
 use gpuenv_index::{BlockWriter, Catalog, Damaged, Source};
+use gpuenv_model::Target;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
-use crate::{pipeline::select, problem::Problem};
+use super::select;
+use crate::problem::Problem;
 
 const PACKAGES: usize = 8;
 const VERSIONS: u8 = 5;

@@ -1,10 +1,20 @@
 //! What classification finds out about one build.
 
-use gpuenv_gpu::{CudaRange, CudaVersion};
+use gpuenv_model::{CudaRange, CudaVersion, Variant};
 
-use crate::{candidates::evidence::Evidence, variant::Variant};
+use crate::candidates::evidence::Evidence;
 
-#[derive(Debug, Clone, Copy)]
+/// The state of one classification, which follows dependencies and may run into a cycle of them.
+#[derive(Default)]
+pub(super) struct Classifying {
+    pub depth: usize,
+    /// What is assumed so far of the builds that are under way, or that depend on such a build.
+    pub provisional: std::collections::BTreeMap<super::ids::BuildId, Class>,
+    /// How often an assumption has been used. What is found while this stands still is final.
+    pub assumptions: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Class {
     pub evidence: Evidence,
     /// The toolkits that it works with.
@@ -26,7 +36,7 @@ impl Class {
         mentions_cuda: false,
     };
 
-    pub fn is_cuda(&self) -> bool {
+    pub(crate) fn is_cuda(&self) -> bool {
         self.evidence.variant() == Variant::CUDA
     }
 }

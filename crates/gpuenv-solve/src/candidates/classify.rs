@@ -1,7 +1,7 @@
 //! Which builds are CUDA builds, judged by their own fields and by what their dependencies force.
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::Block;
+use gpuenv_model::facts::FACTS;
 
 use crate::candidates::{
     class::Class,
@@ -13,39 +13,72 @@ use crate::candidates::{
 };
 
 impl CandidatePool<'_> {
-    pub fn class(&self, id: BuildId) -> Class {
+    pub(crate) fn class(&self, id: BuildId) -> Class {
         if let Some(class) = self.build(id).class.get() {
             return *class;
         }
-        if self.classifying.borrow().len() > MAX_DEPTH {
-            return Class::NEUTRAL;
-        }
-        // A build that is reached again through a dependency cycle says nothing about itself.
-        let is_first_visit = self.classifying.borrow_mut().insert(id);
-        if !is_first_visit {
-            return Class::NEUTRAL;
-        }
+        let (depth, assumptions) = {
+            let mut state = self.classifying.borrow_mut();
+            if let Some(&assumed) = state
+                .provisional
+                .get(&id)
+                .or((state.depth > MAX_DEPTH).then_some(&Class::NEUTRAL))
+            {
+                state.assumptions += 1;
+                return assumed;
+            }
+            state.provisional.insert(id, Class::NEUTRAL);
+            state.depth += 1;
+            (state.depth, state.assumptions)
+        };
         let class = self.classify(id);
-        self.classifying.borrow_mut().remove(&id);
-        *self.build(id).class.get_or_init(|| class)
+        if self.classifying.borrow().assumptions == assumptions {
+            self.classifying.borrow_mut().provisional.remove(&id);
+            self.build(id).class.get_or_init(|| class);
+        } else {
+            self.classifying.borrow_mut().provisional.insert(id, class);
+            if depth == 1 {
+                self.settle_cycle();
+            }
+        }
+        self.classifying.borrow_mut().depth -= 1;
+        self.build(id).class.get().copied().unwrap_or(class)
     }
 
-    pub fn is_cuda(&self, id: BuildId) -> bool {
+    /// Classifies the builds of a dependency cycle again until none changes, so that it does not
+    /// matter which of them was asked about first.
+    fn settle_cycle(&self) {
+        for _ in 0..MAX_DEPTH {
+            let before = self.classifying.borrow().provisional.clone();
+            for &id in before.keys() {
+                let class = self.classify(id);
+                self.classifying.borrow_mut().provisional.insert(id, class);
+            }
+            if self.classifying.borrow().provisional == before {
+                break;
+            }
+        }
+        for (id, class) in std::mem::take(&mut self.classifying.borrow_mut().provisional) {
+            self.build(id).class.get_or_init(|| class);
+        }
+    }
+
+    pub(crate) fn is_cuda(&self, id: BuildId) -> bool {
         self.class(id).is_cuda()
     }
 
-    pub fn has_cuda_builds(&self, name: NameId) -> bool {
+    pub(crate) fn has_cuda_builds(&self, name: NameId) -> bool {
         self.may_be_cuda(name) && self.builds(name).any(|id| self.is_cuda(id))
     }
 
     /// Whether some CUDA build satisfies the dependency.
-    pub fn admits_cuda(&self, dependency: &Dependency) -> bool {
+    pub(crate) fn admits_cuda(&self, dependency: &Dependency) -> bool {
         self.may_admit_cuda(dependency)
             && self.matching(dependency).iter().any(|id| self.is_cuda(*id))
     }
 
     /// False for the many names that cannot have a CUDA build, which spares reading their specs.
-    pub fn may_be_cuda(&self, name: NameId) -> bool {
+    pub(crate) fn may_be_cuda(&self, name: NameId) -> bool {
         let reaches_cuda = self
             .reaches_cuda
             .get_or_init(|| self.find_names_that_reach_cuda());
@@ -172,7 +205,11 @@ impl CandidatePool<'_> {
             return *known;
         }
         // A cycle can lead back to this cell, so the work is done outside `get_or_init`.
+        let assumptions = self.classifying.borrow().assumptions;
         let found = self.find_cuda_only(dependency);
+        if self.classifying.borrow().assumptions != assumptions {
+            return found;
+        }
         *dependency.cuda_only.get_or_init(|| found)
     }
 

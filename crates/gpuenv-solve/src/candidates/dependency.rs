@@ -2,8 +2,8 @@
 
 use std::{cell::OnceCell, ops::Range};
 
-use gpuenv_gpu::{CudaRange, CudaVersion, facts::FACTS};
 use gpuenv_index::name_of_spec;
+use gpuenv_model::{CudaRange, CudaVersion, facts::FACTS};
 use rattler_conda_types::{MatchSpec, ParseMatchSpecOptions, RepodataRevision, VersionSpec};
 
 use crate::candidates::ids::{BuildId, DependencyId, NameId};
@@ -59,23 +59,23 @@ impl Dependency {
         }
     }
 
-    pub fn name_text(&self) -> &str {
+    pub(crate) fn name_text(&self) -> &str {
         name_of_spec(&self.text)
     }
 
     /// `None` when the text is not a valid spec.
-    pub fn matcher(&self) -> Option<&MatchSpec> {
+    pub(crate) fn matcher(&self) -> Option<&MatchSpec> {
         self.matcher
             .get_or_init(|| parse_dependency(&self.text).map(Box::new))
             .as_deref()
     }
 
-    pub fn version_spec(&self) -> Option<&VersionSpec> {
+    pub(crate) fn version_spec(&self) -> Option<&VersionSpec> {
         self.matcher()?.version.as_ref()
     }
 
     /// The extras of the package that it asks for.
-    pub fn extras(&self) -> &[String] {
+    pub(crate) fn extras(&self) -> &[String] {
         if !self.text.contains('[') {
             return &[];
         }
@@ -83,12 +83,12 @@ impl Dependency {
         extras.unwrap_or_default()
     }
 
-    pub fn is_virtual(&self) -> bool {
+    pub(crate) fn is_virtual(&self) -> bool {
         self.text.starts_with("__")
     }
 
     /// Whether it holds only under a condition, such as the presence of another package.
-    pub fn is_conditional(&self) -> bool {
+    pub(crate) fn is_conditional(&self) -> bool {
         // A condition needs one of these characters, so most entries need not be parsed.
         if !self.text.contains(['[', ';']) {
             return false;

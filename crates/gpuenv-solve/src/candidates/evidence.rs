@@ -1,7 +1,7 @@
 //! What a single record's own fields say about the hardware that it is for.
 
-use gpuenv_gpu::{Accelerator, CudaRange, CudaVersion, facts::FACTS};
 use gpuenv_index::name_of_spec;
+use gpuenv_model::{Accelerator, CudaRange, CudaVersion, Variant, facts::FACTS};
 use rattler_conda_types::{PackageRecord, Version, VersionSpec};
 
 use crate::{
@@ -11,7 +11,6 @@ use crate::{
         keywords::{is_cuda_flag, other_accelerator, says_cpu, says_cuda},
     },
     cuda_range::{major_minor, range_in_build_string, range_of_spec},
-    variant::Variant,
 };
 
 /// The first rule of classification that a build meets, in the rules' order.
@@ -34,7 +33,7 @@ pub(crate) enum Evidence {
 }
 
 impl Evidence {
-    pub fn variant(self) -> Variant {
+    pub(crate) fn variant(self) -> Variant {
         match self {
             Self::SaysCpu => Variant::Cpu,
             Self::Says(accelerator) => Variant::For(accelerator),
@@ -85,7 +84,7 @@ pub(super) struct RecordFields<'a> {
 
 impl RecordFields<'_> {
     /// Whether it depends on a CUDA library, and not only on the driver or the version marker.
-    pub fn needs_runtime(&self) -> bool {
+    pub(super) fn needs_runtime(&self) -> bool {
         let marker = FACTS.packages.version_marker.as_str();
         self.cuda_depends
             .iter()
@@ -98,7 +97,7 @@ impl RecordFields<'_> {
             .any(|dependency| dependency.name == DRIVER)
     }
 
-    pub fn evidence(&self, is_cuda_part: bool) -> Evidence {
+    pub(super) fn evidence(&self, is_cuda_part: bool) -> Evidence {
         if is_cuda_part {
             Evidence::PartOfCuda
         } else if self.needs_driver() {
@@ -120,7 +119,7 @@ impl RecordFields<'_> {
 
     /// The toolkit that it was built with. That is the start of its range, unless the build string
     /// names a later one within it.
-    pub fn toolkit(&self, range: CudaRange) -> Option<CudaVersion> {
+    pub(super) fn toolkit(&self, range: CudaRange) -> Option<CudaVersion> {
         match range_in_build_string(self.build) {
             Some(named) if range.contains(named.low) => Some(named.low),
             _ => range.toolkit(),
@@ -128,7 +127,7 @@ impl RecordFields<'_> {
     }
 
     /// The toolkits that a CUDA build works with, if its own fields tell.
-    pub fn range(&self) -> Option<CudaRange> {
+    pub(super) fn range(&self) -> Option<CudaRange> {
         let packages = &FACTS.packages;
         if packages.toolkit_versioned.contains(self.name) {
             return Some(CudaRange::exactly(major_minor(self.version)));

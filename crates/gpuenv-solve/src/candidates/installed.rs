@@ -15,7 +15,7 @@ pub(super) struct InstalledRecord<'a> {
 }
 
 impl<'a> InstalledRecords<'a> {
-    pub fn new(records: &'a [RepoDataRecord]) -> Self {
+    pub(crate) fn new(records: &'a [RepoDataRecord]) -> Self {
         let mut by_name = FxHashMap::default();
         by_name.reserve(records.len());
         for record in records {

@@ -1,6 +1,6 @@
 //! The words by which a build string, a feature or a flag names the hardware that it is for.
 
-use gpuenv_gpu::Accelerator;
+use gpuenv_model::Accelerator;
 
 use crate::cuda_range::range_in_build_string;
 

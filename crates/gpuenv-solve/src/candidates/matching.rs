@@ -16,7 +16,7 @@ use crate::candidates::{
 
 impl CandidatePool<'_> {
     /// The builds that satisfy a dependency, newest first.
-    pub fn matching<'d>(&'d self, dependency: &'d Dependency) -> &'d [BuildId] {
+    pub(crate) fn matching<'d>(&'d self, dependency: &'d Dependency) -> &'d [BuildId] {
         let Some(name) = dependency.name else {
             return &[];
         };
@@ -38,12 +38,12 @@ impl CandidatePool<'_> {
         }
     }
 
-    pub fn satisfies(&self, dependency: &Dependency, id: BuildId) -> bool {
+    pub(crate) fn satisfies(&self, dependency: &Dependency, id: BuildId) -> bool {
         self.matching(dependency).binary_search(&id).is_ok()
     }
 
     /// The builds of a name that a spec admits, newest first.
-    pub fn matching_spec(&self, name: NameId, spec: &MatchSpec) -> Vec<BuildId> {
+    pub(crate) fn matching_spec(&self, name: NameId, spec: &MatchSpec) -> Vec<BuildId> {
         match self.match_spec(name, spec) {
             Matching::Run(run) => self.package(name).ids[run].to_vec(),
             Matching::Scattered(builds) => builds.into_vec(),

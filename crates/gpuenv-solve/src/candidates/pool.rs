@@ -5,9 +5,10 @@ use std::cell::{OnceCell, RefCell};
 use elsa::FrozenVec;
 use gpuenv_index::{Catalog, name_of_spec};
 use rattler_conda_types::{RepoDataRecord, Version};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::candidates::{
+    class::Classifying,
     dependency::Dependency,
     ids::{BuildId, DependencyId, NameId},
     installed::InstalledRecords,
@@ -27,12 +28,14 @@ pub(crate) struct CandidatePool<'a> {
     dependency_ids: RefCell<FxHashMap<String, DependencyId>>,
     /// The cache of `may_be_cuda`, indexed by `NameId`.
     pub(super) reaches_cuda: OnceCell<Vec<bool>>,
-    /// The builds whose classification is under way, by which a dependency cycle is noticed.
-    pub(super) classifying: RefCell<FxHashSet<BuildId>>,
+    pub(super) classifying: RefCell<Classifying>,
 }
 
 impl<'a> CandidatePool<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, installed_records: &'a InstalledRecords<'a>) -> Self {
+    pub(crate) fn new(
+        catalog: &'a Catalog<'a>,
+        installed_records: &'a InstalledRecords<'a>,
+    ) -> Self {
         let mut names: Vec<_> = catalog.names().chain(installed_records.names()).collect();
         names.sort_unstable();
         names.dedup();
@@ -48,15 +51,15 @@ impl<'a> CandidatePool<'a> {
         }
     }
 
-    pub fn names(&self) -> impl ExactSizeIterator<Item = NameId> + use<> {
+    pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = NameId> + use<> {
         (0..self.names.len()).map(NameId)
     }
 
-    pub fn find(&self, name: &str) -> Option<NameId> {
+    pub(crate) fn find(&self, name: &str) -> Option<NameId> {
         self.names.binary_search(&name).ok().map(NameId)
     }
 
-    pub fn name(&self, id: NameId) -> &'a str {
+    pub(crate) fn name(&self, id: NameId) -> &'a str {
         self.names[id.0]
     }
 
@@ -92,7 +95,7 @@ impl<'a> CandidatePool<'a> {
         self.installed_record(name)?.channel.as_deref()
     }
 
-    pub fn package(&self, name: NameId) -> &Package<'a> {
+    pub(crate) fn package(&self, name: NameId) -> &Package<'a> {
         self.packages[name.0].get_or_init(|| {
             let blocks = self.encoded_blocks(name);
             Package::load(
@@ -105,15 +108,15 @@ impl<'a> CandidatePool<'a> {
     }
 
     /// The builds of a name, newest first.
-    pub fn builds(&self, name: NameId) -> impl Iterator<Item = BuildId> + use<> {
+    pub(crate) fn builds(&self, name: NameId) -> impl Iterator<Item = BuildId> + use<> {
         (0..self.package(name).builds.len()).map(move |index| BuildId { name, index })
     }
 
-    pub fn build(&self, id: BuildId) -> &Build<'a> {
+    pub(crate) fn build(&self, id: BuildId) -> &Build<'a> {
         &self.package(id.name).builds[id.index]
     }
 
-    pub fn installed(&self, name: NameId) -> Option<BuildId> {
+    pub(crate) fn installed(&self, name: NameId) -> Option<BuildId> {
         // Looking for the record first spares decoding a package that is not installed.
         self.installed_record(name)?;
         let index = self.package(name).installed?;
@@ -121,16 +124,16 @@ impl<'a> CandidatePool<'a> {
     }
 
     /// How many versions of the package are newer than this build.
-    pub fn age(&self, id: BuildId) -> usize {
+    pub(crate) fn age(&self, id: BuildId) -> usize {
         self.build(id).age
     }
 
     /// The place of the build's channel in the order of priority, where zero is the highest.
-    pub fn priority(&self, id: BuildId) -> u16 {
+    pub(crate) fn priority(&self, id: BuildId) -> u16 {
         self.build(id).priority
     }
 
-    pub fn version(&self, id: BuildId) -> &Version {
+    pub(crate) fn version(&self, id: BuildId) -> &Version {
         &self.package(id.name).versions[self.age(id)]
     }
 
@@ -138,16 +141,16 @@ impl<'a> CandidatePool<'a> {
         &self.package(id.name).blocks[self.build(id).block_index]
     }
 
-    pub fn version_text(&self, id: BuildId) -> &'a str {
+    pub(crate) fn version_text(&self, id: BuildId) -> &'a str {
         self.block_of(id).contents.versions[self.build(id).listing.version as usize]
     }
 
     /// The name and version, as in "pytorch 2.10.0".
-    pub fn label(&self, id: BuildId) -> String {
+    pub(crate) fn label(&self, id: BuildId) -> String {
         format!("{} {}", self.name(id.name), self.version_text(id))
     }
 
-    pub fn channel(&self, id: BuildId) -> &'a str {
+    pub(crate) fn channel(&self, id: BuildId) -> &'a str {
         match self.block_of(id).source {
             Some(source) => &self.catalog.sources[source].channel,
             None => self.installed_channel(id.name).unwrap_or_default(),
@@ -155,7 +158,7 @@ impl<'a> CandidatePool<'a> {
     }
 
     /// The build's whole record. `None` when its file name is not one that conda allows.
-    pub fn record(&self, id: BuildId) -> Option<RepoDataRecord> {
+    pub(crate) fn record(&self, id: BuildId) -> Option<RepoDataRecord> {
         let block = self.block_of(id);
         match block.source {
             Some(source) if self.installed(id.name) != Some(id) => {
@@ -168,7 +171,7 @@ impl<'a> CandidatePool<'a> {
     }
 
     /// The one `Dependency` with this text, so that all builds share what is known about it.
-    pub fn intern(&self, text: &str) -> &Dependency {
+    pub(crate) fn intern(&self, text: &str) -> &Dependency {
         if let Some(id) = self.dependency_ids.borrow().get(text) {
             return self.dependency(*id);
         }
@@ -179,7 +182,7 @@ impl<'a> CandidatePool<'a> {
             .push_get(Box::new(Dependency::new(id, text, name)))
     }
 
-    pub fn dependency(&self, id: DependencyId) -> &Dependency {
+    pub(crate) fn dependency(&self, id: DependencyId) -> &Dependency {
         &self.dependencies[id.0]
     }
 
@@ -194,13 +197,13 @@ impl<'a> CandidatePool<'a> {
         dependency
     }
 
-    pub fn depends(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
+    pub(crate) fn depends(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
         let block = self.block_of(id);
         let positions = self.build(id).listing.depends();
         positions.map(move |position| self.dependency_in(block, position))
     }
 
-    pub fn constrains(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
+    pub(crate) fn constrains(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
         let block = self.block_of(id);
         let positions = self.build(id).listing.constrains();
         positions.map(move |position| self.dependency_in(block, position))

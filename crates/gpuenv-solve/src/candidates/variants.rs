@@ -1,6 +1,6 @@
 //! Each build's variant, judged beside its package's other builds and by the backends that it has.
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::{Variant, facts::FACTS};
 use rattler_conda_types::Version;
 
 use crate::{
@@ -11,13 +11,12 @@ use crate::{
         pool::CandidatePool,
     },
     cuda_range::range_of_spec,
-    variant::Variant,
 };
 
 impl CandidatePool<'_> {
     /// The variant of each build of a name. Beside CUDA builds, an unmarked build is a CPU build,
     /// unless it leaves the choice to another package.
-    pub fn variants(&self, name: NameId) -> Vec<Variant> {
+    pub(crate) fn variants(&self, name: NameId) -> Vec<Variant> {
         let own_variant = |id: BuildId| self.class(id).evidence.variant();
         if !self.has_cuda_builds(name) {
             return self.builds(name).map(own_variant).collect();
@@ -74,14 +73,14 @@ impl CandidatePool<'_> {
     }
 
     /// The dependencies that are tied to the build's own version, as `jaxlib` is for `jax`.
-    pub fn backends(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
+    pub(crate) fn backends(&self, id: BuildId) -> impl Iterator<Item = &Dependency> {
         self.depends(id).filter(move |dependency| {
             self.may_admit_cuda(dependency) && self.is_tied_to_version(id, dependency)
         })
     }
 
     /// Whether the dependency is on a package that is released together with the build.
-    pub fn is_tied_to_version(&self, id: BuildId, dependency: &Dependency) -> bool {
+    pub(crate) fn is_tied_to_version(&self, id: BuildId, dependency: &Dependency) -> bool {
         let version = self.version_text(id);
         !dependency.on_cuda_part
             && names_version(dependency, version, series_of(version))

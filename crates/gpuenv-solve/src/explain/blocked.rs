@@ -1,6 +1,6 @@
 //! Explains why none of a package's builds is viable.
 
-use gpuenv_gpu::Gpu;
+use gpuenv_model::Gpu;
 
 use crate::{
     candidates::ids::{BuildId, NameId},

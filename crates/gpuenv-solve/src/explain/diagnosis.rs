@@ -1,5 +1,7 @@
 //! Tests what a CPU fallback is due to: the target, or a part of the request.
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
@@ -13,7 +15,6 @@ use crate::{
         trial::{OverBudget, Topic},
         what_if::WhatIf,
     },
-    variant::Variant,
 };
 
 /// `seen` is what the failed attempt showed. It blames nothing, and stands if no test finds more.

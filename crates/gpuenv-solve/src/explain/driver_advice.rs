@@ -1,6 +1,6 @@
 //! Advises a newer driver, but only one with which the request has been seen to succeed.
 
-use gpuenv_gpu::{CudaVersion, Gpu, Target, facts::FACTS};
+use gpuenv_model::{CudaVersion, Gpu, Target, facts::FACTS};
 
 use crate::{
     candidates::dependency::DRIVER,

@@ -1,5 +1,7 @@
 //! Says what the failed attempt at a CUDA build shows by itself. `diagnosis` finds what is to blame.
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
@@ -14,7 +16,6 @@ use crate::{
         selection::{Fallback, FallbackCause},
         viable::ViableCandidates,
     },
-    variant::Variant,
 };
 
 pub(crate) fn explain_fallback<'a>(ranking: &'a Ranking<'a>, fallback: &Fallback) -> Obstacle {

@@ -1,6 +1,6 @@
 //! The parts of a problem that a user could leave out, and their names in a message.
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 
 use crate::{
     explain::obstacle::Line,
@@ -25,7 +25,7 @@ pub(crate) enum Limit {
 
 impl Limit {
     /// The package that it is about.
-    pub fn package(&self) -> Option<&str> {
+    pub(super) fn package(&self) -> Option<&str> {
         match self {
             Self::Spec(spec) | Self::Pin(spec) => Some(&spec.name),
             Self::Interpreter(_) => Some(&FACTS.packages.interpreter),
@@ -34,16 +34,16 @@ impl Limit {
     }
 
     /// Whether it only asks for a package, and rules out no build of it.
-    pub fn is_bare_name(&self) -> bool {
+    pub(super) fn is_bare_name(&self) -> bool {
         matches!(self, Self::Spec(spec) if spec.text == spec.name && Marker::of(spec).is_none())
     }
 
-    pub fn is_spec_on(&self, package: &str) -> bool {
+    pub(super) fn is_spec_on(&self, package: &str) -> bool {
         matches!(self, Self::Spec(spec) if spec.name == package)
     }
 
     /// Whether it only says which builds are tried first.
-    pub fn is_preference(&self) -> bool {
+    pub(super) fn is_preference(&self) -> bool {
         matches!(self, Self::Installed | Self::Locked)
     }
 
@@ -61,7 +61,7 @@ impl Limit {
     }
 
     /// How to be rid of it.
-    pub fn hint(&self) -> String {
+    pub(super) fn hint(&self) -> String {
         let cause = match self {
             Self::Spec(spec) if self.is_bare_name() => {
                 return format!("give `{spec}` an environment of its own");

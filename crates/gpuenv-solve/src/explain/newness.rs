@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
@@ -11,7 +13,6 @@ use crate::{
         trial::{OverBudget, Topic},
         what_if::WhatIf,
     },
-    variant::Variant,
 };
 
 /// Each package is judged once, since that may take solves.

@@ -1,6 +1,6 @@
 //! A few lines that name what stands in a package's way, and the way round it.
 
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::CudaVersion;
 
 use crate::{
     candidates::ids::NameId,
@@ -18,7 +18,7 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    pub fn plain(text: String) -> Self {
+    pub(crate) fn plain(text: String) -> Self {
         Self {
             text,
             quoted: Vec::new(),
@@ -26,7 +26,7 @@ impl Line {
     }
 
     /// A line that has one name or spec in backticks.
-    pub fn quoting(text: String, quoted: &str) -> Self {
+    pub(crate) fn quoting(text: String, quoted: &str) -> Self {
         Self {
             text,
             quoted: vec![quoted.to_owned()],
@@ -34,7 +34,7 @@ impl Line {
     }
 
     /// Lists the request's specs on these names, as in "`a`, `b` and `c`".
-    pub fn listing_specs(constraints: &HardConstraints<'_>, names: &[NameId]) -> Self {
+    pub(crate) fn listing_specs(constraints: &HardConstraints<'_>, names: &[NameId]) -> Self {
         let quoted: Vec<_> = names
             .iter()
             .flat_map(|name| constraints.specs_of(*name))
@@ -67,7 +67,7 @@ pub(crate) struct Obstacle {
 }
 
 impl Obstacle {
-    pub fn new(headline: Line, details: Vec<Line>, hint: String) -> Self {
+    pub(crate) fn new(headline: Line, details: Vec<Line>, hint: String) -> Self {
         Self {
             brief: headline.text.clone(),
             headline,
@@ -80,7 +80,7 @@ impl Obstacle {
     }
 
     /// The headline, the details and the hint in one line, for `why`.
-    pub fn in_one_line(&self) -> String {
+    pub(crate) fn in_one_line(&self) -> String {
         let mut parts = vec![self.headline.text.trim()];
         for line in &self.details {
             parts.push(line.text.trim());
@@ -89,7 +89,7 @@ impl Obstacle {
     }
 
     /// The headline, with the details below it.
-    pub fn message(&self) -> Line {
+    pub(crate) fn message(&self) -> Line {
         let mut message = self.headline.clone();
         for line in &self.details {
             message.text.push_str("\n  ");
@@ -99,7 +99,7 @@ impl Obstacle {
         message
     }
 
-    pub fn into_failure(self, problem: &Problem) -> SolveFailure {
+    pub(crate) fn into_failure(self, problem: &Problem) -> SolveFailure {
         let Line { text, quoted } = self.message();
         let error = SolveError::Unsolvable {
             message: text,

@@ -1,5 +1,7 @@
 //! Warns when a newer version was passed over for the sake of the variant, and says why.
 
+use gpuenv_model::{Variant, Warning, WarningCode};
+
 use crate::{
     candidates::ids::BuildId,
     explain::{
@@ -7,18 +9,17 @@ use crate::{
         newness::{describe_hold, newness},
         outcome::{Newness, Outcome},
         trace::Tracer,
+        warnings::with_reason,
     },
-    notice::{Notice, NoticeCode},
     policy::intent::{Goal, Intent, Role},
     search::{answer::Demand, viable::ViableCandidates},
-    variant::Variant,
 };
 
 pub(super) fn older_version(
     outcome: &Outcome<'_>,
     chosen: BuildId,
     intent: &Intent,
-) -> Option<Notice> {
+) -> Option<Warning> {
     let pool = outcome.pool;
     let policy = outcome.policy;
     let goal = intent.goal?;
@@ -69,8 +70,8 @@ pub(super) fn older_version(
     };
     let (taken, newest) = (pool.label(chosen), pool.version_text(newest));
     let fact = format!("{taken} is taken, not {newest}");
-    Some(Notice::with_reason(
-        NoticeCode::OlderVersion,
+    Some(with_reason(
+        WarningCode::OlderVersion,
         pool.name(chosen.name),
         &fact,
         &ending,

@@ -2,6 +2,8 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::{
         dependency::Dependency,
@@ -13,7 +15,6 @@ use crate::{
         constraints::HardConstraints, intent::Role, ranking::Ranking, variant_policy::VariantPolicy,
     },
     search::answer::{Answer, Demand, demands},
-    variant::Variant,
 };
 
 /// Whether a newer build of the same variant, among those that its own specs allow, could be had.
@@ -44,7 +45,7 @@ pub(crate) struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(
+    pub(crate) fn new(
         ranking: &'a Ranking<'a>,
         answer: Answer,
         fallbacks: BTreeMap<NameId, Obstacle>,
@@ -64,28 +65,28 @@ impl<'a> Outcome<'a> {
     }
 
     /// The package's build, if the answer holds the package.
-    pub fn chosen(&self, name: NameId) -> Option<BuildId> {
+    pub(crate) fn chosen(&self, name: NameId) -> Option<BuildId> {
         self.answer.get(&name).copied()
     }
 
     /// The build of the package that a dependency names, if the answer holds that package.
-    pub fn chosen_for(&self, dependency: &Dependency) -> Option<BuildId> {
+    pub(crate) fn chosen_for(&self, dependency: &Dependency) -> Option<BuildId> {
         self.chosen(dependency.name?)
     }
 
-    pub fn got_cuda_build(&self, name: NameId) -> bool {
+    pub(crate) fn got_cuda_build(&self, name: NameId) -> bool {
         self.chosen(name)
             .is_some_and(|id| self.policy.variant(id) == Variant::CUDA)
     }
 
     /// What the chosen builds demand of a package.
-    pub fn demands_on(&self, name: NameId) -> Vec<Demand<'a>> {
+    pub(crate) fn demands_on(&self, name: NameId) -> Vec<Demand<'a>> {
         let mut by_name = demands(self.constraints, &self.answer);
         by_name.remove(&name).unwrap_or_default()
     }
 
     /// The first demand on a package that none of these builds of it satisfies.
-    pub fn demand_against(&self, name: NameId, builds: &[BuildId]) -> Option<Demand<'a>> {
+    pub(crate) fn demand_against(&self, name: NameId, builds: &[BuildId]) -> Option<Demand<'a>> {
         self.demands_on(name).into_iter().find(|demand| {
             let satisfies = |id: &BuildId| self.pool.satisfies(demand.dependency, *id);
             !builds.iter().any(satisfies)
@@ -93,7 +94,7 @@ impl<'a> Outcome<'a> {
     }
 
     /// Whether the build is a wrapper of a backend, at any depth, that got a CUDA build.
-    pub fn has_cuda_backend(&self, wrapper: BuildId) -> bool {
+    pub(crate) fn has_cuda_backend(&self, wrapper: BuildId) -> bool {
         let mut backends = Vec::new();
         let mut pending = vec![wrapper];
         while let Some(id) = pending.pop() {

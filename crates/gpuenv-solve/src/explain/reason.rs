@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
@@ -13,7 +15,6 @@ use crate::{
         cause::Cause,
         intent::{Intent, Role},
     },
-    variant::Variant,
 };
 
 /// `fallback` is the package's obstacle, if it fell back.

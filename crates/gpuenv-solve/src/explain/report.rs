@@ -1,5 +1,6 @@
 //! Makes the solution out of an outcome: its records, its choices and its warnings.
 
+use gpuenv_model::Variant;
 use rattler_conda_types::RepoDataRecord;
 
 use crate::{
@@ -14,11 +15,10 @@ use crate::{
     },
     policy::intent::{Intent, Role},
     search::toolkit::toolkit_of,
-    solution::{Choice, CpuFallback, Report, Solution},
-    variant::Variant,
+    solution::{Choice, CpuFallback, Solution},
 };
 
-pub(crate) fn report(outcome: &Outcome<'_>) -> Result<Report, SolveFailure> {
+pub(crate) fn report(outcome: &Outcome<'_>) -> Result<Solution, SolveFailure> {
     let mut fallbacks = Vec::new();
     let mut solution = Solution {
         toolkit: toolkit_of(outcome.pool, &outcome.answer),
@@ -36,11 +36,9 @@ pub(crate) fn report(outcome: &Outcome<'_>) -> Result<Report, SolveFailure> {
     solution
         .warnings
         .extend(about_environment.into_iter().flatten());
-    solution.gpu_workers = kernel_checked_builds(outcome, &solution.choices);
-    Ok(Report {
-        solution,
-        fallbacks,
-    })
+    solution.kernel_checked = kernel_checked_builds(outcome, &solution.choices);
+    solution.fallbacks = fallbacks;
+    Ok(solution)
 }
 
 pub(crate) fn records(outcome: &Outcome<'_>) -> Result<Vec<RepoDataRecord>, SolveFailure> {

@@ -1,6 +1,6 @@
 //! Follows the dependencies of a build that is not viable, down to the cause.
 
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::CudaVersion;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -31,7 +31,7 @@ pub(super) struct Trace {
 
 impl Trace {
     /// A line for each link of the path, and then the cause.
-    pub fn lines(&self, pool: &CandidatePool<'_>) -> Vec<Line> {
+    pub(super) fn lines(&self, pool: &CandidatePool<'_>) -> Vec<Line> {
         let mut lines = Vec::new();
         for link in &self.path {
             let spec = &pool.dependency(link.dependency).text;
@@ -54,19 +54,19 @@ impl Trace {
         lines
     }
 
-    pub fn in_one_line(&self, pool: &CandidatePool<'_>) -> String {
+    pub(super) fn in_one_line(&self, pool: &CandidatePool<'_>) -> String {
         let texts: Vec<_> = self.lines(pool).into_iter().map(|line| line.text).collect();
         texts.join("; ")
     }
 
     /// The build and the cause, without the steps between them.
-    pub fn briefly(&self, pool: &CandidatePool<'_>) -> String {
+    pub(super) fn briefly(&self, pool: &CandidatePool<'_>) -> String {
         let start = self.path.first().map_or(self.end, |link| link.dependent);
         format!("{} {}", pool.label(start), self.clause(pool))
     }
 
     /// The same, as a clause that follows the build's name.
-    pub fn clause(&self, pool: &CandidatePool<'_>) -> String {
+    pub(super) fn clause(&self, pool: &CandidatePool<'_>) -> String {
         let clause = self.cause.clause();
         if self.path.is_empty() {
             return clause;
@@ -106,20 +106,20 @@ impl Traces {
         }
     }
 
-    pub fn needed_driver(&self) -> Option<CudaVersion> {
+    pub(super) fn needed_driver(&self) -> Option<CudaVersion> {
         match self.hardware.as_ref()?.cause {
             Cause::Driver(needed) => Some(needed),
             _ => None,
         }
     }
 
-    pub fn hardware_or_other(&self) -> Option<&Trace> {
+    pub(super) fn hardware_or_other(&self) -> Option<&Trace> {
         self.hardware.as_ref().or(self.other.as_ref())
     }
 
     /// What stops a build that could run here tells more than that another build cannot run here,
     /// unless it is only a gap in the channels.
-    pub fn most_telling(&self) -> Option<&Trace> {
+    pub(super) fn most_telling(&self) -> Option<&Trace> {
         match &self.other {
             Some(other) if !other.cause.is_missing_dependency() => Some(other),
             _ => self.hardware_or_other(),
@@ -135,7 +135,7 @@ pub(super) struct Tracer<'c, 'a> {
 }
 
 impl<'c, 'a> Tracer<'c, 'a> {
-    pub fn new(candidates: &'c ViableCandidates<'a>) -> Self {
+    pub(super) fn new(candidates: &'c ViableCandidates<'a>) -> Self {
         Self {
             candidates,
             known: FxHashMap::default(),
@@ -143,7 +143,7 @@ impl<'c, 'a> Tracer<'c, 'a> {
         }
     }
 
-    pub fn trace_all(&mut self, builds: &[BuildId]) -> Traces {
+    pub(super) fn trace_all(&mut self, builds: &[BuildId]) -> Traces {
         let mut traces = Traces::default();
         for id in builds {
             if let Some(trace) = self.trace(*id) {

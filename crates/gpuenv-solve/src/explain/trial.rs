@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use elsa::FrozenVec;
+use gpuenv_model::Variant;
 
 use crate::{
     candidates::{ids::BuildId, pool::CandidatePool},
@@ -13,7 +14,6 @@ use crate::{
         resolver::{Purpose, Resolver},
         viable::ViableCandidates,
     },
-    variant::Variant,
 };
 
 /// A plan for more specs than this is not kept waiting for its reasons.
@@ -60,7 +60,7 @@ pub(crate) struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    pub fn new(
+    pub(crate) fn new(
         pool: &'a CandidatePool<'a>,
         problem: &Problem,
         effort: Effort,
@@ -100,7 +100,11 @@ impl<'a> Trials<'a> {
         };
         let candidates = ViableCandidates::without_rules(ranking);
         let roots = candidates.constraints.root_names();
-        let solved = Resolver::default().solve(&candidates, &roots, Purpose::SmallerConflict);
+        let resolver = Resolver::default();
+        let solved = resolver.solve(&candidates, &roots, Purpose::SmallerConflict);
+        resolver
+            .verdict(candidates.constraints.problem.solver)
+            .map_err(|_| OverBudget)?;
         Ok(solved.err())
     }
 
@@ -115,8 +119,12 @@ impl<'a> Trials<'a> {
         }
         self.spend(topic)?;
         let resolver = self.resolvers.push_get(Box::default());
-        let ranking = self.pose(problem);
-        Ok(ranking.and_then(|ranking| (self.select)(ranking, resolver)))
+        let solver = problem.solver;
+        let answer = self
+            .pose(problem)
+            .and_then(|ranking| (self.select)(ranking, resolver));
+        resolver.verdict(solver).map_err(|_| OverBudget)?;
+        Ok(answer)
     }
 
     /// Whether the problem has an answer that takes no CUDA build from the environment.

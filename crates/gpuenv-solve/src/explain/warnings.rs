@@ -1,28 +1,39 @@
 //! The warnings that a look at the answer is enough for, with a function for each.
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, Variant, Warning, WarningCode, facts::FACTS};
 
 use crate::{
     candidates::{evidence::Evidence, ids::BuildId},
     explain::{obstacle::Obstacle, outcome::Outcome},
-    notice::{Notice, NoticeCode},
     policy::intent::{Goal, Intent},
     problem::Mode,
-    variant::Variant,
 };
 
-pub(super) fn cpu_fallback(outcome: &Outcome<'_>, chosen: BuildId, obstacle: &Obstacle) -> Notice {
+/// Two lines of 80 columns, less the code that goes in front.
+const LONGEST_MESSAGE: usize = 136;
+
+/// What happens to a package and why. A reason that would not fit in two lines is left to `why`.
+pub(super) fn with_reason(code: WarningCode, package: &str, fact: &str, reason: &str) -> Warning {
+    let message = if fact.len() + reason.len() <= LONGEST_MESSAGE {
+        format!("{fact}{reason}")
+    } else {
+        format!("{fact}; ask the command `why` about {package}")
+    };
+    Warning::new(code, message).about(package)
+}
+
+pub(super) fn cpu_fallback(outcome: &Outcome<'_>, chosen: BuildId, obstacle: &Obstacle) -> Warning {
     let package = outcome.pool.name(chosen.name);
     let fact = format!(
         "{package} gets its {} build",
         outcome.policy.variant(chosen)
     );
     let reason = format!(": {}", obstacle.brief);
-    Notice::with_reason(NoticeCode::CpuFallback, package, &fact, &reason)
+    with_reason(WarningCode::CpuFallback, package, &fact, &reason)
 }
 
 /// Warns of a CUDA build whose toolkit is older than the newest device.
-pub(super) fn jit_only(outcome: &Outcome<'_>, chosen: BuildId) -> Option<Notice> {
+pub(super) fn jit_only(outcome: &Outcome<'_>, chosen: BuildId) -> Option<Warning> {
     let newest_device = outcome.constraints.gpu()?.devices.last()?;
     let class = outcome.pool.class(chosen);
     let toolkit = class.toolkit?;
@@ -35,7 +46,7 @@ pub(super) fn jit_only(outcome: &Outcome<'_>, chosen: BuildId) -> Option<Notice>
         outcome.pool.label(chosen),
         newest_device.sm()
     );
-    Some(Notice::of(NoticeCode::JitOnly, message))
+    Some(Warning::new(WarningCode::JitOnly, message).about(outcome.pool.name(chosen.name)))
 }
 
 /// Warns of a CUDA build that was taken though a channel of higher priority has a CPU build.
@@ -43,7 +54,7 @@ pub(super) fn lower_channel(
     outcome: &Outcome<'_>,
     chosen: BuildId,
     intent: &Intent,
-) -> Option<Notice> {
+) -> Option<Warning> {
     let pool = outcome.pool;
     if !outcome.got_cuda_build(chosen.name) || intent.keeps_installed {
         return None;
@@ -63,12 +74,12 @@ pub(super) fn lower_channel(
         pool.channel(chosen),
         pool.channel(cpu_build)
     );
-    Some(Notice::of(NoticeCode::OtherChannel, message))
+    Some(Warning::new(WarningCode::OtherChannel, message))
 }
 
 /// Warns of installed packages whose channel is not being read, if they are replaced, or if an
 /// update of everything leaves them as they are.
-pub(super) fn unread_channel(outcome: &Outcome<'_>) -> Option<Notice> {
+pub(super) fn unread_channel(outcome: &Outcome<'_>) -> Option<Warning> {
     let pool = outcome.pool;
     let mode = outcome.constraints.problem.mode;
     if mode == Mode::Lock {
@@ -96,7 +107,7 @@ pub(super) fn unread_channel(outcome: &Outcome<'_>) -> Option<Notice> {
     }
 }
 
-fn unread_channel_notice(outcome: &Outcome<'_>, builds: &[BuildId], fate: &str) -> Option<Notice> {
+fn unread_channel_notice(outcome: &Outcome<'_>, builds: &[BuildId], fate: &str) -> Option<Warning> {
     let (first, more) = builds.split_first()?;
     let name = outcome.pool.name(first.name);
     let subject = if more.is_empty() {
@@ -108,11 +119,14 @@ fn unread_channel_notice(outcome: &Outcome<'_>, builds: &[BuildId], fate: &str) 
         "{subject} {fate}, since {} is not among the channels; `-c` adds it",
         outcome.pool.channel(*first)
     );
-    Some(Notice::of(NoticeCode::OtherChannel, message))
+    Some(Warning::new(WarningCode::OtherChannel, message))
 }
 
 /// Warns when the answer's toolkit is newer than the driver.
-pub(super) fn newer_toolkit(outcome: &Outcome<'_>, toolkit: Option<CudaVersion>) -> Option<Notice> {
+pub(super) fn newer_toolkit(
+    outcome: &Outcome<'_>,
+    toolkit: Option<CudaVersion>,
+) -> Option<Warning> {
     let driver = outcome.constraints.gpu()?.driver;
     let toolkit = toolkit?;
     if toolkit <= driver {
@@ -123,11 +137,11 @@ pub(super) fn newer_toolkit(outcome: &Outcome<'_>, toolkit: Option<CudaVersion>)
          only code compiled at run time needs {}",
         FACTS.describe_driver(toolkit)
     );
-    Some(Notice::of(NoticeCode::NewerToolkit, message))
+    Some(Warning::new(WarningCode::NewerToolkit, message))
 }
 
 /// Warns of CUDA builds on a target without a GPU.
-pub(super) fn cuda_without_gpu(outcome: &Outcome<'_>) -> Option<Notice> {
+pub(super) fn cuda_without_gpu(outcome: &Outcome<'_>) -> Option<Warning> {
     let pool = outcome.pool;
     if outcome.constraints.has_gpu() {
         return None;
@@ -146,7 +160,7 @@ pub(super) fn cuda_without_gpu(outcome: &Outcome<'_>) -> Option<Notice> {
         count => format!("{name} and {} more are CUDA builds", count - 1),
     };
     let message = format!("{what}, but the target has no GPU; `--gpu` names another machine");
-    Some(Notice::of(NoticeCode::CudaWithoutGpu, message))
+    Some(Warning::new(WarningCode::CudaWithoutGpu, message))
 }
 
 /// A wrapper that only says `cuda` in its build string brings no CUDA with a CPU backend.

@@ -21,7 +21,7 @@ pub(super) struct WhatIf<'o, 'a> {
 
 impl<'a> WhatIf<'_, 'a> {
     /// The package's build under these limits. Where they do not bring the package, it is asked for.
-    pub fn build_within(&self, limits: &[Limit]) -> Result<Option<BuildId>, OverBudget> {
+    pub(super) fn build_within(&self, limits: &[Limit]) -> Result<Option<BuildId>, OverBudget> {
         let Some(answer) = self
             .outcome
             .trials
@@ -35,18 +35,18 @@ impl<'a> WhatIf<'_, 'a> {
         }
     }
 
-    pub fn build_for(&self, problem: Problem) -> Result<Option<BuildId>, OverBudget> {
+    pub(super) fn build_for(&self, problem: Problem) -> Result<Option<BuildId>, OverBudget> {
         let answer = self.outcome.trials.answer(self.topic, problem)?;
         Ok(answer.and_then(|answer| answer.get(&self.name).copied()))
     }
 
     /// The request for the package and nothing else.
-    pub fn alone(&self) -> Problem {
+    pub(super) fn alone(&self) -> Problem {
         self.asking_for_package(&[])
     }
 
     /// The builds that the target alone leaves. This costs no solve.
-    pub fn candidates_alone(&self) -> Option<ViableCandidates<'a>> {
+    pub(super) fn candidates_alone(&self) -> Option<ViableCandidates<'a>> {
         let ranking = self.outcome.trials.pose(self.alone())?;
         Some(ViableCandidates::without_rules(ranking))
     }

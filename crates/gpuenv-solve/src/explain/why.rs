@@ -1,6 +1,6 @@
 //! Explains one package of an answer.
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, Variant, facts::FACTS};
 use rattler_conda_types::RepoDataRecord;
 use serde::Serialize;
 
@@ -21,7 +21,6 @@ use crate::{
     graph::shortest_chain,
     policy::intent::Intent,
     search::viable::ViableCandidates,
-    variant::Variant,
 };
 
 #[derive(Debug, Serialize)]

@@ -1,6 +1,6 @@
 //! The reasons for which a build can be out, and their wording.
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, Flaw, facts::FACTS};
 
 use crate::error::NAME_A_GPU;
 
@@ -42,11 +42,30 @@ pub(crate) enum Cause {
 
 impl Cause {
     /// A device's cause whose clause quotes no spec.
-    pub fn device(clause: String) -> Self {
+    pub(crate) fn device(clause: String) -> Self {
         Self::Device { clause, spec: None }
     }
 
-    pub fn is_hardware(&self) -> bool {
+    /// The cause for a build that fails on the machine for this reason.
+    pub(crate) fn of_flaw(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::OldDriver(needed) => Self::Driver(needed),
+            Flaw::NoGpu => Self::NoGpu,
+            other => Self::device(other.to_string()),
+        }
+    }
+
+    /// The reverse, for a cause that lies in the machine.
+    pub(crate) fn to_flaw(&self) -> Flaw {
+        match self {
+            Self::Driver(needed) => Flaw::OldDriver(*needed),
+            Self::NoGpu => Flaw::NoGpu,
+            Self::Device { .. } => Flaw::Device(self.clause()),
+            _ => Flaw::System(self.clause()),
+        }
+    }
+
+    pub(crate) fn is_hardware(&self) -> bool {
         matches!(
             self,
             Self::Driver(_) | Self::Device { .. } | Self::Untried | Self::NoGpu
@@ -54,7 +73,7 @@ impl Cause {
     }
 
     /// Whether it is something that the user asked for, in this command or an earlier one.
-    pub fn is_stated(&self) -> bool {
+    pub(crate) fn is_stated(&self) -> bool {
         matches!(
             self,
             Self::Request(_) | Self::Pin(_) | Self::KeptInterpreter(_)
@@ -62,17 +81,17 @@ impl Cause {
     }
 
     /// Whether it is only a gap in the channels, which tells the user the least.
-    pub fn is_missing_dependency(&self) -> bool {
+    pub(crate) fn is_missing_dependency(&self) -> bool {
         matches!(self, Self::Missing(_))
     }
 
     /// A clause that follows the name of the build that is out.
-    pub fn clause(&self) -> String {
+    pub(crate) fn clause(&self) -> String {
         match self {
-            Self::Driver(needed) => format!("needs {}", FACTS.describe_driver(*needed)),
+            Self::Driver(needed) => Flaw::OldDriver(*needed).to_string(),
             Self::Device { clause, .. } => clause.clone(),
             Self::Untried => "was not downloaded, after several builds in vain".into(),
-            Self::NoGpu => "needs an NVIDIA GPU".into(),
+            Self::NoGpu => Flaw::NoGpu.to_string(),
             Self::Virtual { spec, present } => match present {
                 Some(version) => format!("needs `{spec}`, and this machine has {version}"),
                 None => format!("needs `{spec}`, which this machine does not have"),
@@ -91,7 +110,7 @@ impl Cause {
     }
 
     /// The specs that [`Self::clause`] has in backticks.
-    pub fn quoted(&self) -> Vec<String> {
+    pub(crate) fn quoted(&self) -> Vec<String> {
         match self {
             Self::Device {
                 spec: Some(spec), ..
@@ -112,7 +131,7 @@ impl Cause {
     }
 
     /// The way round it, for someone who wants `package`.
-    pub fn hint(&self, package: &str) -> String {
+    pub(crate) fn hint(&self, package: &str) -> String {
         match self {
             Self::Driver(needed) => {
                 format!(

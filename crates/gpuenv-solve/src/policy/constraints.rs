@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, slice};
 
-use gpuenv_gpu::{Gpu, facts::FACTS};
+use gpuenv_model::{Gpu, facts::FACTS};
 
 use crate::{
     candidates::{
@@ -63,7 +63,10 @@ pub(crate) struct HardConstraints<'a> {
 }
 
 impl<'a> HardConstraints<'a> {
-    pub fn new(pool: &'a CandidatePool<'a>, problem: &'a Problem) -> Result<Self, SolveFailure> {
+    pub(crate) fn new(
+        pool: &'a CandidatePool<'a>,
+        problem: &'a Problem,
+    ) -> Result<Self, SolveFailure> {
         let mut constraints = Self {
             pool,
             problem,
@@ -145,24 +148,24 @@ impl<'a> HardConstraints<'a> {
         }
     }
 
-    pub fn gpu(&self) -> Option<&'a Gpu> {
+    pub(crate) fn gpu(&self) -> Option<&'a Gpu> {
         self.machine.gpu()
     }
 
-    pub fn has_gpu(&self) -> bool {
+    pub(crate) fn has_gpu(&self) -> bool {
         self.gpu().is_some()
     }
 
-    pub fn is_root(&self, name: NameId) -> bool {
+    pub(crate) fn is_root(&self, name: NameId) -> bool {
         self.roots.contains_key(&name)
     }
 
-    pub fn root_names(&self) -> Vec<NameId> {
+    pub(crate) fn root_names(&self) -> Vec<NameId> {
         self.roots.keys().copied().collect()
     }
 
     /// The request's specs on a name, which are none unless it is a root.
-    pub fn specs_of(&self, name: NameId) -> &[Spec] {
+    pub(crate) fn specs_of(&self, name: NameId) -> &[Spec] {
         match self.roots.get(&name) {
             Some(specs) => specs.as_slice(),
             None => &[],
@@ -171,7 +174,7 @@ impl<'a> HardConstraints<'a> {
 
     /// What a solve must provide for the build: its `depends`, the caps of its known breaks, and
     /// for Python also pip.
-    pub fn depends(&self, id: BuildId) -> impl Iterator<Item = &'a Dependency> + use<'a> {
+    pub(crate) fn depends(&self, id: BuildId) -> impl Iterator<Item = &'a Dependency> + use<'a> {
         let (stated, added) = if self.problem.no_deps {
             (None, self.demands_despite_no_deps(id))
         } else {
@@ -215,7 +218,7 @@ impl<'a> HardConstraints<'a> {
 
     /// The `constrains` entries that a solve must respect: the build's own, and for a toolkit those
     /// that tie its parts to it.
-    pub fn constrains(&self, id: BuildId) -> impl Iterator<Item = &'a Dependency> + use<'a> {
+    pub(crate) fn constrains(&self, id: BuildId) -> impl Iterator<Item = &'a Dependency> + use<'a> {
         let (stated, implied) = if self.problem.no_deps {
             (None, Vec::new())
         } else {
@@ -227,7 +230,7 @@ impl<'a> HardConstraints<'a> {
     }
 
     /// The known break by which one of the chosen builds keeps this build out, as a clause.
-    pub fn known_break_against(&self, id: BuildId, chosen: &[BuildId]) -> Option<String> {
+    pub(crate) fn known_break_against(&self, id: BuildId, chosen: &[BuildId]) -> Option<String> {
         let pool = self.pool;
         self.caps.iter().find_map(|cap| {
             if cap.dependency.name != Some(id.name) || pool.satisfies(cap.dependency, id) {
@@ -250,12 +253,12 @@ impl<'a> HardConstraints<'a> {
             && !self.is_hidden_by_strict_priority(id)
     }
 
-    pub fn matches_request(&self, id: BuildId) -> bool {
+    pub(crate) fn matches_request(&self, id: BuildId) -> bool {
         first_violation(&self.requested, id).is_none()
     }
 
     /// The builds that the request's own specs leave of a name, whether they can run or not.
-    pub fn requested_builds(&self, name: NameId) -> Vec<BuildId> {
+    pub(crate) fn requested_builds(&self, name: NameId) -> Vec<BuildId> {
         self.pool
             .builds(name)
             .filter(|id| self.matches_request(*id))
@@ -263,12 +266,12 @@ impl<'a> HardConstraints<'a> {
     }
 
     /// Whether the request itself picks among a name's variants.
-    pub fn names_variant(&self, name: NameId) -> bool {
+    pub(crate) fn names_variant(&self, name: NameId) -> bool {
         self.specs_of(name).iter().any(picks_variant)
     }
 
     /// Why the build is out, if it is.
-    pub fn exclusion(&self, id: BuildId) -> Option<Cause> {
+    pub(crate) fn exclusion(&self, id: BuildId) -> Option<Cause> {
         if let Some(cause) = first_violation(&self.requested, id) {
             return Some(cause.clone());
         }

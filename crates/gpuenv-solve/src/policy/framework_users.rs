@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use rustc_hash::FxHashSet;
 
 use crate::{

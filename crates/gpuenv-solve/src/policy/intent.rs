@@ -28,7 +28,7 @@ pub(crate) enum Role {
 
 impl Role {
     /// Whether a package in this role gets the GPU, on a target that has one.
-    pub fn gets_gpu(self) -> bool {
+    pub(crate) fn gets_gpu(self) -> bool {
         !matches!(self, Self::Dictated | Self::Incidental)
     }
 }
@@ -45,7 +45,7 @@ pub(crate) enum Goal {
 }
 
 impl Goal {
-    pub const CPU_FROM_ANY_CHANNEL: Self = Self::Variant {
+    pub(crate) const CPU_FROM_ANY_CHANNEL: Self = Self::Variant {
         cuda: false,
         priority: ANY_PRIORITY,
     };

@@ -1,6 +1,6 @@
 //! The caps that some builds need on a dependency, though their metadata does not say so.
 
-use gpuenv_gpu::facts::{FACTS, KnownBreak};
+use gpuenv_model::facts::{FACTS, KnownBreak};
 
 use crate::candidates::{
     dependency::Dependency,
@@ -17,7 +17,10 @@ pub(super) struct Cap<'a> {
 
 impl<'a> Cap<'a> {
     /// The caps that can be met by a build that the user allows. So a user's own spec wins.
-    pub fn all(pool: &'a CandidatePool<'a>, is_allowed: impl Fn(BuildId) -> bool) -> Vec<Self> {
+    pub(super) fn all(
+        pool: &'a CandidatePool<'a>,
+        is_allowed: impl Fn(BuildId) -> bool,
+    ) -> Vec<Self> {
         let mut caps = Vec::new();
         for fact in &FACTS.known_breaks {
             let Some(package) = pool.find(&fact.package) else {
@@ -42,7 +45,7 @@ impl<'a> Cap<'a> {
     }
 
     /// Whether the build is one of those that break.
-    pub fn binds(&self, pool: &CandidatePool<'_>, id: BuildId) -> bool {
+    pub(super) fn binds(&self, pool: &CandidatePool<'_>, id: BuildId) -> bool {
         if id.name != self.package {
             return false;
         }

@@ -1,6 +1,6 @@
 //! What the target machine rules out: by its driver, its devices and its virtual packages.
 
-use gpuenv_gpu::{Capability, CudaRange, CudaVersion, Gpu, facts::FACTS};
+use gpuenv_model::{BuildFacts, Capability, CudaRange, CudaVersion, Flaw, Gpu, facts::FACTS, fit};
 use rattler_conda_types::{GenericVirtualPackage, Version};
 
 use crate::{
@@ -22,16 +22,16 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(pool: &'a CandidatePool<'a>, problem: &'a Problem) -> Self {
+    pub(crate) fn new(pool: &'a CandidatePool<'a>, problem: &'a Problem) -> Self {
         Self { pool, problem }
     }
 
-    pub fn gpu(&self) -> Option<&'a Gpu> {
+    pub(crate) fn gpu(&self) -> Option<&'a Gpu> {
         self.problem.target.gpu()
     }
 
     /// The toolkits with which a build runs on the target.
-    pub fn usable_range(&self, id: BuildId) -> CudaRange {
+    pub(crate) fn usable_range(&self, id: BuildId) -> CudaRange {
         let mut range = self.pool.class(id).range;
         if let Some(gpu) = self.gpu()
             && range != CudaRange::ANY
@@ -51,30 +51,40 @@ impl<'a> Machine<'a> {
     }
 
     /// What keeps the build itself from running on the target's driver and devices.
-    pub fn hardware_obstacle(&self, id: BuildId) -> Option<Cause> {
-        let gpu = self.gpu()?;
-        if let Some(cause) = self.board_obstacle(id, gpu) {
-            return Some(cause);
+    pub(crate) fn hardware_obstacle(&self, id: BuildId) -> Option<Cause> {
+        self.gpu()?;
+        if let Some(flaw) = fit(
+            self.pool.name(id.name),
+            &self.facts(id),
+            &self.problem.target,
+        )
+        .failure()
+        {
+            return Some(Cause::of_flaw(flaw));
         }
         let class = self.pool.class(id);
-        if !class.is_cuda() {
-            return None;
+        class
+            .is_cuda()
+            .then(|| self.kernel_check_obstacle(id, class.toolkit))?
+    }
+
+    /// What the build's record says of the machines that it runs on.
+    pub(crate) fn facts(&self, id: BuildId) -> BuildFacts {
+        let class = self.pool.class(id);
+        let mut facts = BuildFacts {
+            variant: class.evidence.variant(),
+            unmet_demand: self.gpu().and_then(|gpu| self.board_obstacle(id, gpu)),
+            ..BuildFacts::default()
+        };
+        if class.is_cuda() {
+            facts.toolkit = class.toolkit;
+            facts.oldest_toolkit =
+                Some(self.oldest_toolkit(id)).filter(|toolkit| *toolkit != CudaVersion::MIN);
+            facts.hands_ptx_to_driver = self.hands_ptx_to_driver(id);
+            facts.is_library = class.evidence == Evidence::PartOfCuda;
+            facts.device_floor = self.device_floor(id);
         }
-        let oldest_toolkit = self.oldest_toolkit(id);
-        if let Some(device) = gpu.weakest()
-            && let Some(cause) = self.device_obstacle(id, oldest_toolkit, device)
-        {
-            return Some(cause);
-        }
-        if oldest_toolkit > self.usable_range(id).high.min(gpu.newest_toolkit()) {
-            let needed = if self.hands_ptx_to_driver(id) {
-                oldest_toolkit
-            } else {
-                oldest_toolkit.oldest_driver()
-            };
-            return Some(Cause::Driver(needed));
-        }
-        self.kernel_check_obstacle(id, class.toolkit)
+        facts
     }
 
     /// A part of the toolkit that states no range still belongs to the CUDA in its own version.
@@ -90,7 +100,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The cause, if the build is for Arm servers and the target is a Jetson, or the reverse.
-    fn board_obstacle(&self, id: BuildId, gpu: &Gpu) -> Option<Cause> {
+    fn board_obstacle(&self, id: BuildId, gpu: &Gpu) -> Option<Flaw> {
         let jetson = &FACTS.jetson;
         let is_mutex = self.pool.name(id.name) == jetson.package;
         let is_jetson = gpu.is_jetson();
@@ -115,7 +125,7 @@ impl<'a> Machine<'a> {
         if specs.any(|spec| spec.name == jetson.package && spec.matcher.build.is_some()) {
             return None;
         }
-        Some(Cause::device(clause.into()))
+        Some(Flaw::Device(clause.into()))
     }
 
     /// A `constrains` entry would bind nothing here, since no one asks for the package it is about.
@@ -128,35 +138,16 @@ impl<'a> Machine<'a> {
             .any(|build| !build.matches(&jetson.build))
     }
 
-    /// The cause, if the toolkit or the package itself has dropped the device.
-    fn device_obstacle(
-        &self,
-        id: BuildId,
-        oldest_toolkit: CudaVersion,
-        device: Capability,
-    ) -> Option<Cause> {
-        if oldest_toolkit > FACTS.last_toolkit(device) {
-            return Some(Cause::device(format!(
-                "is for CUDA {}, which has no code for {}",
-                oldest_toolkit.major,
-                device.sm()
-            )));
-        }
-        let name = self.pool.name(id.name);
-        for floor in &FACTS.device_floors {
-            if floor.packages.contains(name)
-                && device < floor.capability
-                && let Ok(first_version) = floor.from.parse::<Version>()
-                && *self.pool.version(id) >= first_version
-            {
-                return Some(Cause::device(format!(
-                    "needs {} or newer, not {}",
-                    floor.capability.sm(),
-                    device.sm()
-                )));
-            }
-        }
-        None
+    /// Some libraries drop old devices sooner than the toolkit does.
+    fn device_floor(&self, id: BuildId) -> Option<Capability> {
+        let floors = FACTS.device_floors.iter().filter(|floor| {
+            floor.packages.contains(self.pool.name(id.name))
+                && floor
+                    .from
+                    .parse::<Version>()
+                    .is_ok_and(|first| *self.pool.version(id) >= first)
+        });
+        floors.map(|floor| floor.capability).max()
     }
 
     /// The cause, if an earlier kernel check rejected the build or gave up on its package.
@@ -175,7 +166,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Checks a `depends` entry on a virtual package, which fails if the package is absent.
-    pub fn unmet_dependency(&self, dependency: &Dependency) -> Option<Cause> {
+    pub(crate) fn unmet_dependency(&self, dependency: &Dependency) -> Option<Cause> {
         match self.virtual_package(dependency) {
             Some(package) if admits(dependency, package) => None,
             present => Some(self.cause_of_mismatch(dependency, present)),
@@ -183,7 +174,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Checks a `constrains` entry on a virtual package, which holds if the package is absent.
-    pub fn unmet_constraint(&self, entry: &Dependency) -> Option<Cause> {
+    pub(crate) fn unmet_constraint(&self, entry: &Dependency) -> Option<Cause> {
         let package = self.virtual_package(entry)?;
         if admits(entry, package) {
             return None;

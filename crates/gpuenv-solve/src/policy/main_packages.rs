@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 
 use crate::{
     candidates::ids::NameId,
@@ -16,7 +16,7 @@ pub(super) struct MainPackages {
 }
 
 impl MainPackages {
-    pub fn new(constraints: &HardConstraints<'_>) -> Self {
+    pub(super) fn new(constraints: &HardConstraints<'_>) -> Self {
         let pool = constraints.pool;
         let mut roles = BTreeMap::new();
         for root in constraints.roots.keys() {
@@ -38,11 +38,11 @@ impl MainPackages {
         packages
     }
 
-    pub fn role(&self, name: NameId) -> Option<Role> {
+    pub(super) fn role(&self, name: NameId) -> Option<Role> {
         self.roles.get(&name).copied()
     }
 
-    pub fn is_named_now(&self, name: NameId) -> bool {
+    pub(super) fn is_named_now(&self, name: NameId) -> bool {
         self.named_now.contains(&name)
     }
 

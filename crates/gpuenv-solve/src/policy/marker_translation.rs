@@ -1,6 +1,6 @@
 //! Replaces the markers that no channel has by what they mean, so that they work on every channel.
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 
 use crate::{candidates::pool::CandidatePool, markers::Marker, spec::Spec};
 

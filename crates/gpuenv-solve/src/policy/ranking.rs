@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, cmp::Reverse, collections::BTreeSet, rc::Rc};
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, facts::FACTS};
 
 use crate::{
     candidates::{
@@ -56,7 +56,7 @@ pub(crate) struct Ranking<'a> {
 }
 
 impl<'a> Ranking<'a> {
-    pub fn new(policy: &'a VariantPolicy<'a>) -> Self {
+    pub(crate) fn new(policy: &'a VariantPolicy<'a>) -> Self {
         let pool = policy.constraints.pool;
         Self {
             id: RankingId::default(),
@@ -66,7 +66,7 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    pub fn rank(&self, id: BuildId) -> Rank {
+    pub(crate) fn rank(&self, id: BuildId) -> Rank {
         let ranks = self.ranks[id.name.0].get_or_init(|| self.rank_all(id.name));
         ranks[id.index]
     }
@@ -107,7 +107,7 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    pub fn score(&self, id: BuildId) -> Score {
+    pub(crate) fn score(&self, id: BuildId) -> Score {
         let class = self.pool.class(id);
         let intent = self.policy.intent(id.name);
         let toolkit = match intent {

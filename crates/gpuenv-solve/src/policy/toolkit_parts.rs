@@ -6,7 +6,7 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use gpuenv_gpu::{CudaVersion, facts::FACTS};
+use gpuenv_model::{CudaVersion, facts::FACTS};
 use rattler_conda_types::{RangeOperator, VersionSpec};
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,7 @@ pub(super) struct ToolkitParts<'a> {
 }
 
 impl<'a> ToolkitParts<'a> {
-    pub fn new(pool: &'a CandidatePool<'a>) -> Self {
+    pub(super) fn new(pool: &'a CandidatePool<'a>) -> Self {
         let is_anchor = |name: &NameId| FACTS.packages.toolkit_versioned.contains(pool.name(*name));
         Self {
             pool,
@@ -41,7 +41,7 @@ impl<'a> ToolkitParts<'a> {
     }
 
     /// The `constrains` entries that the build lacks. `is_allowed` tells what the user's specs leave.
-    pub fn implied_by(
+    pub(super) fn implied_by(
         &self,
         id: BuildId,
         is_allowed: &dyn Fn(BuildId) -> bool,

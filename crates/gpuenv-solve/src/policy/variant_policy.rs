@@ -6,8 +6,8 @@ use std::{
     collections::BTreeSet,
 };
 
-use gpuenv_gpu::facts::FACTS;
 use gpuenv_index::Listing;
+use gpuenv_model::{Variant, facts::FACTS};
 
 use crate::{
     candidates::{
@@ -23,7 +23,6 @@ use crate::{
         main_packages::MainPackages,
     },
     problem::Mode,
-    variant::Variant,
 };
 
 /// Two years.
@@ -48,7 +47,7 @@ pub(crate) struct VariantPolicy<'a> {
 }
 
 impl<'a> VariantPolicy<'a> {
-    pub fn new(constraints: &'a HardConstraints<'a>) -> Self {
+    pub(crate) fn new(constraints: &'a HardConstraints<'a>) -> Self {
         let pool = constraints.pool;
         let problem = constraints.problem;
         let names_toolkit = problem.specs.iter().any(names_cuda_version);
@@ -64,18 +63,18 @@ impl<'a> VariantPolicy<'a> {
         }
     }
 
-    pub fn variant(&self, id: BuildId) -> Variant {
+    pub(crate) fn variant(&self, id: BuildId) -> Variant {
         let variants = self.variants[id.name.0].get_or_init(|| self.pool.variants(id.name));
         variants[id.index]
     }
 
     /// Whether this command names the package, or one that it is a backend of.
-    pub fn is_named_now(&self, name: NameId) -> bool {
+    pub(crate) fn is_named_now(&self, name: NameId) -> bool {
         self.main_packages.is_named_now(name)
     }
 
     /// The place of a requested package that is no framework, where not all can be newest.
-    pub fn precedence_of_root(&self, name: NameId) -> Role {
+    pub(crate) fn precedence_of_root(&self, name: NameId) -> Role {
         let users = self
             .framework_users
             .get_or_init(|| framework_users(self.constraints));
@@ -87,7 +86,7 @@ impl<'a> VariantPolicy<'a> {
     }
 
     /// The installed build, if the selection should hold on to it.
-    pub fn favoured_build(&self, name: NameId) -> Option<BuildId> {
+    pub(crate) fn favoured_build(&self, name: NameId) -> Option<BuildId> {
         let problem = self.constraints.problem;
         let installed = self.pool.installed(name)?;
         let cannot_run = self
@@ -109,11 +108,11 @@ impl<'a> VariantPolicy<'a> {
     }
 
     /// Whether this is an installed build that the selection should hold on to.
-    pub fn is_favoured(&self, id: BuildId) -> bool {
+    pub(crate) fn is_favoured(&self, id: BuildId) -> bool {
         self.favoured_build(id.name) == Some(id)
     }
 
-    pub fn meets(&self, id: BuildId, goal: Goal) -> bool {
+    pub(crate) fn meets(&self, id: BuildId, goal: Goal) -> bool {
         let class = self.pool.class(id);
         match goal {
             Goal::Variant { cuda, priority } => {
@@ -135,7 +134,7 @@ impl<'a> VariantPolicy<'a> {
     }
 
     /// `None` for a package without CUDA builds.
-    pub fn intent(&self, name: NameId) -> Option<Intent> {
+    pub(crate) fn intent(&self, name: NameId) -> Option<Intent> {
         if let Some(known) = self.intents[name.0].get() {
             return *known;
         }
@@ -268,7 +267,7 @@ impl<'a> VariantPolicy<'a> {
     }
 
     /// Judged at the newest version that has both variants. A tie does not count.
-    pub fn channel_ranks_cuda_first(&self, name: NameId) -> bool {
+    pub(crate) fn channel_ranks_cuda_first(&self, name: NameId) -> bool {
         let builds: Vec<_> = self.pool.builds(name).collect();
         for version in builds.chunk_by(|a, b| self.pool.age(*a) == self.pool.age(*b)) {
             if let Some(cuda) = self.best_standing(version, Variant::CUDA)

@@ -1,6 +1,6 @@
 //! Lists the dependencies behind a conflict, for when no simpler explanation is found.
 
-use gpuenv_gpu::CudaRange;
+use gpuenv_model::CudaRange;
 use rustc_hash::FxHashSet;
 
 use crate::{

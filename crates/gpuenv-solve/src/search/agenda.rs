@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use gpuenv_gpu::facts::FACTS;
+use gpuenv_model::facts::FACTS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
@@ -39,7 +39,11 @@ pub(super) struct Agenda<'c, 'a> {
 }
 
 impl<'c, 'a> Agenda<'c, 'a> {
-    pub fn new(constraints: &'c HardConstraints<'a>, roots: &[NameId], answer: &Answer) -> Self {
+    pub(super) fn new(
+        constraints: &'c HardConstraints<'a>,
+        roots: &[NameId],
+        answer: &Answer,
+    ) -> Self {
         let mut agenda = Self {
             constraints,
             turns: roots.iter().map(|root| (*root, Detail::Build)).collect(),
@@ -55,7 +59,7 @@ impl<'c, 'a> Agenda<'c, 'a> {
 
     /// Takes note of a new answer. Newest builds count too, since an ancient one in the answer may
     /// lack the very dependency that holds its package back.
-    pub fn follow(&mut self, answer: &Answer) {
+    pub(super) fn follow(&mut self, answer: &Answer) {
         let mut builds: Vec<_> = answer.values().copied().collect();
         while let Some(id) = builds.pop() {
             if !self.followed.insert(id) {
@@ -68,7 +72,7 @@ impl<'c, 'a> Agenda<'c, 'a> {
         }
     }
 
-    pub fn take_next(&mut self) -> Option<(NameId, Detail)> {
+    pub(super) fn take_next(&mut self) -> Option<(NameId, Detail)> {
         if self.turns.is_empty() {
             let name = self.pending.pop_front()?;
             self.unranked.remove(&name);
@@ -102,12 +106,12 @@ impl<'c, 'a> Agenda<'c, 'a> {
         }
     }
 
-    pub fn has_listed(&self, name: NameId) -> bool {
+    pub(super) fn has_listed(&self, name: NameId) -> bool {
         self.listed.contains(&name)
     }
 
     /// Lists what a settled build depends on.
-    pub fn add_needs_of(&mut self, id: BuildId) {
+    pub(super) fn add_needs_of(&mut self, id: BuildId) {
         self.listed.insert(id.name);
         for name in needs(self.constraints, id) {
             if self.listed.insert(name) {

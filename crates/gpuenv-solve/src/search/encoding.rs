@@ -3,7 +3,7 @@
 //! A dependency becomes a clause only when a build that has it is about to be chosen. That clause
 //! then speaks for all the package's builds with the same dependency.
 
-use gpuenv_gpu::{CudaRange, CudaVersion};
+use gpuenv_model::{CudaRange, CudaVersion};
 use rattler_conda_types::MatchSpecCondition;
 use rustc_hash::FxHashMap;
 
@@ -56,7 +56,7 @@ pub(super) struct Encoding {
 }
 
 impl Encoding {
-    pub fn new(names: usize) -> Self {
+    pub(super) fn new(names: usize) -> Self {
         let mut reasoner = Reasoner::default();
         Self {
             toolkit: reasoner.add_variable(),
@@ -68,7 +68,7 @@ impl Encoding {
         }
     }
 
-    pub fn variable(&mut self, name: NameId) -> Variable {
+    pub(super) fn variable(&mut self, name: NameId) -> Variable {
         *self.variables[name.0].get_or_insert_with(|| {
             self.names.push(Some(name));
             self.reasoner.add_variable()
@@ -76,13 +76,13 @@ impl Encoding {
     }
 
     /// The packages that must be installed, in the order in which that became known.
-    pub fn required(&self) -> impl Iterator<Item = (NameId, Variable)> {
+    pub(super) fn required(&self) -> impl Iterator<Item = (NameId, Variable)> {
         let variables = self.reasoner.required().iter();
         variables.filter_map(|variable| Some((self.names[variable.0]?, *variable)))
     }
 
     /// The literal that the package is installed as one of these builds.
-    pub fn installed_as(&mut self, name: NameId, builds: &[BuildId]) -> Literal {
+    pub(super) fn installed_as(&mut self, name: NameId, builds: &[BuildId]) -> Literal {
         let values = match builds {
             [first, .., last] if last.index - first.index + 1 == builds.len() => {
                 Values::range(first.index..last.index + 1)
@@ -92,13 +92,13 @@ impl Encoding {
         self.among(name, values)
     }
 
-    pub fn among(&mut self, name: NameId, values: Values) -> Literal {
+    pub(super) fn among(&mut self, name: NameId, values: Values) -> Literal {
         let variable = self.variable(name);
         Literal { variable, values }
     }
 
     /// The literal that something asks for an extra of the package.
-    pub fn asks_for(&mut self, name: NameId, extra: &str) -> Literal {
+    pub(super) fn asks_for(&mut self, name: NameId, extra: &str) -> Literal {
         let entry = self.extras.entry((name, extra.to_owned()));
         let variable = *entry.or_insert_with(|| {
             self.names.push(None);
@@ -109,7 +109,7 @@ impl Encoding {
     }
 
     /// The literal that the environment's toolkit is in the range.
-    pub fn toolkit_in(&self, low: CudaVersion, high: CudaVersion) -> Literal {
+    pub(super) fn toolkit_in(&self, low: CudaVersion, high: CudaVersion) -> Literal {
         let value = |toolkit: CudaVersion| {
             let minor = usize::from(toolkit.minor).min(MINOR_VERSIONS - 1);
             usize::from(toolkit.major) * MINOR_VERSIONS + minor
@@ -120,19 +120,19 @@ impl Encoding {
         }
     }
 
-    pub fn is_encoded(&self, id: BuildId) -> bool {
+    pub(super) fn is_encoded(&self, id: BuildId) -> bool {
         let progress = self.progress[id.name.0].as_ref();
         progress.is_some_and(|progress| progress.encoded.contains(id.index))
     }
 
-    pub fn is_possible(&mut self, id: BuildId) -> bool {
+    pub(super) fn is_possible(&mut self, id: BuildId) -> bool {
         let variable = self.variable(id.name);
         self.reasoner.domain(variable).contains(id.index)
     }
 
     /// Adds the clauses of a build, but stops as soon as one rules it out. It returns false on a
     /// conflict.
-    pub fn add_demands(&mut self, constraints: &HardConstraints<'_>, id: BuildId) -> bool {
+    pub(super) fn add_demands(&mut self, constraints: &HardConstraints<'_>, id: BuildId) -> bool {
         for demand in demands_of(constraints, id) {
             let Some(builds) = self.progress(constraints, id.name).waiting.remove(&demand) else {
                 continue;
@@ -149,7 +149,7 @@ impl Encoding {
     }
 
     /// Adds what is left after `add_demands`, for a viable build. It returns false on a conflict.
-    pub fn finish(&mut self, constraints: &HardConstraints<'_>, id: BuildId) -> bool {
+    pub(super) fn finish(&mut self, constraints: &HardConstraints<'_>, id: BuildId) -> bool {
         self.progress(constraints, id.name).encoded.insert(id.index);
         if constraints.problem.no_deps {
             return true;
@@ -171,7 +171,7 @@ impl Encoding {
     }
 
     /// It returns false on a conflict.
-    pub fn rule_out(&mut self, name: NameId, builds: Values) -> bool {
+    pub(super) fn rule_out(&mut self, name: NameId, builds: Values) -> bool {
         let literal = self.among(name, builds).negated();
         self.reasoner.add_clause(vec![literal], None)
     }

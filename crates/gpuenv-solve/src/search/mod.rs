@@ -8,9 +8,11 @@
 mod account;
 mod agenda;
 pub(crate) mod answer;
+mod backend;
 mod encoding;
 mod logic;
 mod order;
+mod rattler;
 pub(crate) mod resolver;
 pub(crate) mod rules;
 pub(crate) mod selection;

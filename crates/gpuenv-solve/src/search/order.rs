@@ -23,7 +23,7 @@ pub(super) struct BuildOrder {
 }
 
 impl BuildOrder {
-    pub fn new(candidates: &ViableCandidates<'_>, name: NameId) -> Self {
+    pub(super) fn new(candidates: &ViableCandidates<'_>, name: NameId) -> Self {
         let favoured = candidates.policy.favoured_build(name);
         let mut builds: Vec<_> = candidates.pool.builds(name).collect();
         builds.sort_by_key(|id| (Some(*id) != favoured, candidates.ranking.rank(*id)));
@@ -36,7 +36,11 @@ impl BuildOrder {
     }
 
     /// The first build from this place on that passes the test, with its place.
-    pub fn find(&self, from: usize, test: impl Fn(usize) -> bool) -> Option<(usize, BuildId)> {
+    pub(super) fn find(
+        &self,
+        from: usize,
+        test: impl Fn(usize) -> bool,
+    ) -> Option<(usize, BuildId)> {
         let place = (from..self.indexes.len()).find(|place| test(self.indexes[*place]))?;
         Some((place, self.at(place)))
     }
@@ -49,19 +53,27 @@ impl BuildOrder {
     }
 
     /// The positions of the builds at these places.
-    pub fn indexes(&self, places: Range<usize>) -> &[usize] {
+    pub(super) fn indexes(&self, places: Range<usize>) -> &[usize] {
         &self.indexes[places]
     }
 
     /// The build's final place.
-    pub fn place_of(&mut self, candidates: &ViableCandidates<'_>, id: BuildId) -> Option<usize> {
+    pub(super) fn place_of(
+        &mut self,
+        candidates: &ViableCandidates<'_>,
+        id: BuildId,
+    ) -> Option<usize> {
         self.refine(candidates, self.places_of_rank(candidates, id).start);
         self.indexes.iter().position(|index| *index == id.index)
     }
 
     /// Orders the rank of the build at this place, unless that is done. It then returns the rank's
     /// first place.
-    pub fn refine(&mut self, candidates: &ViableCandidates<'_>, place: usize) -> Option<usize> {
+    pub(super) fn refine(
+        &mut self,
+        candidates: &ViableCandidates<'_>,
+        place: usize,
+    ) -> Option<usize> {
         if self.is_final[place] {
             return None;
         }
@@ -78,7 +90,11 @@ impl BuildOrder {
     }
 
     /// A favoured build has a rank of its own here.
-    pub fn places_of_rank(&self, candidates: &ViableCandidates<'_>, id: BuildId) -> Range<usize> {
+    pub(super) fn places_of_rank(
+        &self,
+        candidates: &ViableCandidates<'_>,
+        id: BuildId,
+    ) -> Range<usize> {
         let key = |index: usize| {
             let other = BuildId { index, ..id };
             (Some(other) != self.favoured, candidates.ranking.rank(other))

@@ -1,4 +1,4 @@
-//! The way into the solver. It keeps what the solver learns, and counts and logs each attempt.
+//! The way into the back ends. It checks each answer, and counts and logs each attempt.
 
 use std::{
     cell::{Cell, RefCell},
@@ -7,11 +7,14 @@ use std::{
 
 use crate::{
     candidates::{ids::NameId, pool::CandidatePool},
+    error::SolveError,
     policy::ranking::RankingId,
+    problem::SolverName,
     search::{
-        account::describe_conflict,
         answer::{Answer, Conflict},
-        solver::{Knowledge, Solver},
+        backend::{Backend, NoAnswer, Question, fault_in},
+        rattler::Rattler,
+        solver::Knowledge,
         step::Step,
         viable::ViableCandidates,
     },
@@ -40,82 +43,104 @@ impl Purpose {
 #[derive(Default)]
 pub(crate) struct Resolver {
     attempts: Cell<usize>,
-    knowledge: RefCell<Option<(RankingId, Knowledge)>>,
+    backend: RefCell<Option<(RankingId, Box<dyn Backend>)>>,
+    /// Once the back end has given up or erred, every question fails at once.
+    failure: RefCell<Option<String>>,
 }
 
 impl Resolver {
-    pub fn attempts(&self) -> usize {
+    pub(crate) fn attempts(&self) -> usize {
         self.attempts.get()
+    }
+
+    /// Whatever was concluded from this resolver's answers is void if this is an error.
+    pub(crate) fn verdict(&self, solver: SolverName) -> Result<(), SolveError> {
+        let Some(message) = self.failure.borrow().clone() else {
+            return Ok(());
+        };
+        let other = match solver {
+            SolverName::Gpuenv => "rattler",
+            SolverName::Rattler => "gpuenv",
+        };
+        Err(SolveError::GaveUp {
+            message,
+            hint: format!("try `--solver {other}`, or ask for fewer packages at once"),
+        })
     }
 
     /// The best answer that holds the roots, and is made of viable builds. Where two roots cannot
     /// both have their best build, the earlier one does.
-    pub fn solve(
+    pub(crate) fn solve(
         &self,
         candidates: &ViableCandidates<'_>,
         roots: &[NameId],
         purpose: Purpose,
     ) -> Result<Answer, Conflict> {
-        self.with_knowledge(candidates, |known| {
-            let answer = self.attempt(known, candidates, purpose, |solver| {
-                let answer = solver.find_any(roots, candidates.rules())?;
-                match purpose {
-                    Purpose::SmallerConflict => Some(answer),
-                    _ => Some(solver.improve(roots, answer)),
-                }
-            });
-            answer.ok_or_else(|| match purpose {
-                Purpose::Preference(_) => Conflict::default(),
-                _ => Conflict {
-                    description: describe_conflict(candidates.pool, &known.grounds_of_conflict()),
-                },
-            })
-        })
+        let question = Question {
+            candidates,
+            roots,
+            wants_best: !matches!(purpose, Purpose::SmallerConflict),
+            wants_account: !matches!(purpose, Purpose::Preference(_)),
+        };
+        self.attempt(&question, purpose)
     }
 
     /// Whether `solve` would find an answer.
-    pub fn is_solvable(
+    pub(crate) fn is_solvable(
         &self,
         candidates: &ViableCandidates<'_>,
         roots: &[NameId],
         purpose: Purpose,
     ) -> bool {
-        self.with_knowledge(candidates, |known| {
-            let find = |solver: &mut Solver<'_, '_>| solver.find_any(roots, candidates.rules());
-            self.attempt(known, candidates, purpose, find).is_some()
-        })
+        let question = Question {
+            candidates,
+            roots,
+            wants_best: false,
+            wants_account: false,
+        };
+        self.attempt(&question, purpose).is_ok()
     }
 
-    fn with_knowledge<T>(
-        &self,
-        candidates: &ViableCandidates<'_>,
-        work: impl FnOnce(&mut Knowledge) -> T,
-    ) -> T {
-        let id = &candidates.ranking.id;
-        let mut slot = self.knowledge.borrow_mut();
-        slot.take_if(|(owner, _)| owner != id);
-        let (_, known) = slot.get_or_insert_with(|| (id.clone(), Knowledge::new(candidates)));
-        work(known)
-    }
-
-    fn attempt(
-        &self,
-        known: &mut Knowledge,
-        candidates: &ViableCandidates<'_>,
-        purpose: Purpose,
-        search: impl FnOnce(&mut Solver<'_, '_>) -> Option<Answer>,
-    ) -> Option<Answer> {
+    fn attempt(&self, question: &Question<'_, '_>, purpose: Purpose) -> Result<Answer, Conflict> {
+        if self.failure.borrow().is_some() {
+            return Err(Conflict::default());
+        }
         let started = Instant::now();
-        let earlier_conflicts = known.conflicts();
-        let answer = search(&mut Solver::new(candidates.ranking, known));
+        let outcome = self.ask_backend(question);
         self.attempts.set(self.attempts.get() + 1);
         tracing::debug!(
-            tries = purpose.describe(candidates.pool).as_str(),
-            conflicts = known.conflicts() - earlier_conflicts,
-            solved = answer.is_some(),
+            tries = purpose.describe(question.candidates.pool).as_str(),
+            solved = outcome.is_ok(),
             ms = started.elapsed().as_millis(),
             "solver attempt"
         );
-        answer
+        let failure = match outcome {
+            Ok(answer) => match fault_in(&answer, question) {
+                None => return Ok(answer),
+                Some(fault) => format!("the solver's answer is wrong, and is not used: {fault}"),
+            },
+            Err(NoAnswer::Conflict(conflict)) => return Err(conflict),
+            Err(NoAnswer::GaveUp) => format!(
+                "the solver gave up on finding {}: there are too many ways to combine the builds",
+                purpose.describe(question.candidates.pool)
+            ),
+        };
+        self.failure.replace(Some(failure));
+        Err(Conflict::default())
+    }
+
+    fn ask_backend(&self, question: &Question<'_, '_>) -> Result<Answer, NoAnswer> {
+        let candidates = question.candidates;
+        let id = &candidates.ranking.id;
+        let mut slot = self.backend.borrow_mut();
+        slot.take_if(|(owner, _)| owner != id);
+        let (_, backend) = slot.get_or_insert_with(|| {
+            let backend: Box<dyn Backend> = match candidates.constraints.problem.solver {
+                SolverName::Gpuenv => Box::new(Knowledge::new(candidates)),
+                SolverName::Rattler => Box::new(Rattler::default()),
+            };
+            (id.clone(), backend)
+        });
+        backend.solve(question)
     }
 }

@@ -1,6 +1,6 @@
 //! The decisions that a selection has made so far, which bind every later solve.
 
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::CudaVersion;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
-    pub fn allows(self, id: BuildId, ranking: &Ranking<'_>) -> bool {
+    pub(crate) fn allows(self, id: BuildId, ranking: &Ranking<'_>) -> bool {
         match self {
             Self::Meet(goal) => ranking.policy.meets(id, goal),
             Self::Miss(goal) => !ranking.policy.meets(id, goal),
@@ -34,7 +34,7 @@ impl Rule {
     }
 
     /// How the rule settles its package, as a phrase that follows the package's name.
-    pub fn phrase(self) -> &'static str {
+    pub(crate) fn phrase(self) -> &'static str {
         match self {
             Self::Meet(Goal::Variant { cuda: true, .. }) => "as a CUDA build",
             Self::Meet(Goal::Variant { cuda: false, .. }) => "as a CPU build",
@@ -55,12 +55,12 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub fn push(&mut self, name: NameId, rule: Rule) {
+    pub(crate) fn push(&mut self, name: NameId, rule: Rule) {
         self.by_name.entry(name).or_default().push(rule);
     }
 
     /// A copy with one more rule.
-    pub fn with(&self, name: NameId, rule: Rule) -> Self {
+    pub(crate) fn with(&self, name: NameId, rule: Rule) -> Self {
         let mut rules = self.clone();
         rules.push(name, rule);
         rules

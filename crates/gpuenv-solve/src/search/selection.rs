@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use gpuenv_model::Variant;
+
 use crate::{
     candidates::{ids::NameId, pool::CandidatePool},
     policy::{
@@ -18,7 +20,6 @@ use crate::{
         toolkit::{toolkit_of, toolkits_to_try},
         viable::ViableCandidates,
     },
-    variant::Variant,
 };
 
 /// A package that did not get the CUDA build that it was meant to.
@@ -58,7 +59,7 @@ pub(crate) struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// Finds a first answer. The ranking leans towards the right variants, so that answer usually
     /// meets most preferences already.
-    pub fn start(
+    pub(crate) fn start(
         candidates: &ViableCandidates<'a>,
         resolver: &'a Resolver,
     ) -> Result<Self, Conflict> {
@@ -88,7 +89,7 @@ impl<'a> Selection<'a> {
 
     /// The strongest preference that is not yet applied. The steps are listed afresh each time,
     /// because a new answer may bring in packages with preferences of their own.
-    pub fn next_step(&self) -> Option<Step> {
+    pub(crate) fn next_step(&self) -> Option<Step> {
         steps_for(self.policy, &self.answer)
             .into_iter()
             .filter(|step| !self.applied.contains(step))
@@ -96,7 +97,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Applies a preference, and tells if that leaves its package without its CUDA build.
-    pub fn apply(&mut self, step: Step) -> Option<Fallback> {
+    pub(crate) fn apply(&mut self, step: Step) -> Option<Fallback> {
         self.applied.insert(step);
         self.purpose = Purpose::Preference(step);
         match (step.stage, step.name) {
@@ -111,7 +112,7 @@ impl<'a> Selection<'a> {
         None
     }
 
-    pub fn into_answer(self) -> Answer {
+    pub(crate) fn into_answer(self) -> Answer {
         self.answer
     }
 

@@ -13,9 +13,11 @@ use crate::{
     candidates::ids::{BuildId, NameId},
     policy::ranking::Ranking,
     search::{
+        account::describe_conflict,
         agenda::{Agenda, Detail},
-        answer::Answer,
-        encoding::{Encoding, Meaning},
+        answer::{Answer, Conflict},
+        backend::{Backend, NoAnswer, Question},
+        encoding::Encoding,
         logic::{Literal, Values},
         order::BuildOrder,
         rules::{Rule, Rules},
@@ -25,6 +27,10 @@ use crate::{
 
 /// The reasoner's level that holds the roots, the rules and what `improve` has settled.
 const QUESTION_LEVEL: usize = 1;
+
+/// One question is given up after this many looks at a clause, which take some seconds. The hardest
+/// question in the benchmarks takes under a tenth of them.
+const STEPS_FOR_ONE_QUESTION: u64 = 400_000_000;
 
 /// What outlasts a question. It holds for one `Ranking` only.
 pub(super) struct Knowledge {
@@ -37,7 +43,7 @@ pub(super) struct Knowledge {
 }
 
 impl Knowledge {
-    pub fn new(candidates: &ViableCandidates<'_>) -> Self {
+    pub(super) fn new(candidates: &ViableCandidates<'_>) -> Self {
         Self {
             encoding: Encoding::new(candidates.pool.names().len()),
             orders: FxHashMap::default(),
@@ -45,35 +51,62 @@ impl Knowledge {
             verdicts: candidates.verdicts_without_rules(),
         }
     }
+}
 
-    pub fn conflicts(&self) -> usize {
-        self.encoding.reasoner.conflicts
-    }
-
-    /// What the clauses behind the latest conflict stand for.
-    pub fn grounds_of_conflict(&self) -> Vec<&Meaning> {
-        self.encoding.reasoner.grounds_of_conflict()
+impl Backend for Knowledge {
+    fn solve(&mut self, question: &Question<'_, '_>) -> Result<Answer, NoAnswer> {
+        let Question {
+            candidates, roots, ..
+        } = *question;
+        let mut solver = Solver::new(candidates.ranking, self);
+        let mut answer = solver.find_any(roots, candidates.rules());
+        if question.wants_best {
+            answer = answer.map(|answer| solver.improve(roots, answer));
+        }
+        let reasoner = &solver.known.encoding.reasoner;
+        tracing::debug!(
+            conflicts = reasoner.conflicts - solver.earlier_conflicts,
+            steps = solver.steps(),
+            "search"
+        );
+        if solver.steps() > STEPS_FOR_ONE_QUESTION {
+            return Err(NoAnswer::GaveUp);
+        }
+        answer.ok_or_else(|| {
+            let description = if question.wants_account {
+                describe_conflict(candidates.pool, &reasoner.grounds_of_conflict())
+            } else {
+                String::new()
+            };
+            NoAnswer::Conflict(Conflict { description })
+        })
     }
 }
 
-pub(super) struct Solver<'k, 'a> {
+struct Solver<'k, 'a> {
     candidates: ViableCandidates<'a>,
     known: &'k mut Knowledge,
     /// The number of conflicts before this question.
     earlier_conflicts: usize,
+    earlier_steps: u64,
 }
 
 impl<'k, 'a> Solver<'k, 'a> {
-    pub fn new(ranking: &'a Ranking<'a>, known: &'k mut Knowledge) -> Self {
+    pub(crate) fn new(ranking: &'a Ranking<'a>, known: &'k mut Knowledge) -> Self {
         Self {
             candidates: ViableCandidates::with_verdicts(ranking, Rc::clone(&known.verdicts)),
-            earlier_conflicts: known.conflicts(),
+            earlier_conflicts: known.encoding.reasoner.conflicts,
+            earlier_steps: known.encoding.reasoner.steps,
             known,
         }
     }
 
+    fn steps(&self) -> u64 {
+        self.known.encoding.reasoner.steps - self.earlier_steps
+    }
+
     /// Some answer that holds the roots and meets the rules.
-    pub fn find_any(&mut self, roots: &[NameId], rules: &Rules) -> Option<Answer> {
+    pub(crate) fn find_any(&mut self, roots: &[NameId], rules: &Rules) -> Option<Answer> {
         let premises = self.premises(roots, rules);
         self.known.encoding.reasoner.retreat_to(0);
         self.search_under(&premises)
@@ -126,6 +159,9 @@ impl<'k, 'a> Solver<'k, 'a> {
             return None;
         }
         loop {
+            if self.steps() > STEPS_FOR_ONE_QUESTION {
+                return None;
+            }
             let reasoner = &mut self.known.encoding.reasoner;
             while let Err(conflict) = reasoner.propagate() {
                 if !reasoner.learn(conflict, floor) {
@@ -224,7 +260,7 @@ impl<'k, 'a> Solver<'k, 'a> {
     }
 
     /// Makes the answer that `find_any` has just given the best one.
-    pub fn improve(&mut self, roots: &[NameId], mut answer: Answer) -> Answer {
+    pub(crate) fn improve(&mut self, roots: &[NameId], mut answer: Answer) -> Answer {
         self.known.encoding.reasoner.retreat_to(QUESTION_LEVEL);
         let mut agenda = Agenda::new(self.candidates.constraints, roots, &answer);
         while let Some((name, detail)) = agenda.take_next().or_else(|| self.unlisted(&agenda)) {

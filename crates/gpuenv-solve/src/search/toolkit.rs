@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuenv_gpu::{CudaVersion, Gpu, facts::FACTS};
+use gpuenv_model::{CudaVersion, Gpu, facts::FACTS};
 
 use crate::{
     candidates::{ids::NameId, pool::CandidatePool},

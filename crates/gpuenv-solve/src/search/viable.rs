@@ -46,7 +46,7 @@ pub(crate) struct ViableCandidates<'a> {
 }
 
 impl<'a> ViableCandidates<'a> {
-    pub fn new(ranking: &'a Ranking<'a>, rules: &Rules) -> Self {
+    pub(crate) fn new(ranking: &'a Ranking<'a>, rules: &Rules) -> Self {
         let policy = ranking.policy;
         Self {
             pool: policy.constraints.pool,
@@ -60,7 +60,7 @@ impl<'a> ViableCandidates<'a> {
     }
 
     /// The builds that the hard constraints alone leave.
-    pub fn without_rules(ranking: &'a Ranking<'a>) -> Self {
+    pub(crate) fn without_rules(ranking: &'a Ranking<'a>) -> Self {
         Self::new(ranking, &Rules::default())
     }
 
@@ -86,7 +86,7 @@ impl<'a> ViableCandidates<'a> {
     }
 
     /// Whether the rules leave the build itself, whatever becomes of its dependencies.
-    pub fn rules_allow(&self, id: BuildId) -> bool {
+    pub(crate) fn rules_allow(&self, id: BuildId) -> bool {
         self.broken_rule(id).is_none()
     }
 
@@ -104,7 +104,7 @@ impl<'a> ViableCandidates<'a> {
 
     /// False only if the build can be in no answer. It looks at each dependency alone, and leaves
     /// conflicts between them to the solver.
-    pub fn is_viable(&self, id: BuildId) -> bool {
+    pub(crate) fn is_viable(&self, id: BuildId) -> bool {
         if let Some(known) = self.verdicts.builds.borrow().get(&id) {
             return *known;
         }
@@ -124,7 +124,7 @@ impl<'a> ViableCandidates<'a> {
     }
 
     /// Those of the builds that are viable.
-    pub fn viable_among(&self, builds: &[BuildId]) -> Vec<BuildId> {
+    pub(crate) fn viable_among(&self, builds: &[BuildId]) -> Vec<BuildId> {
         let builds = builds.iter().copied();
         builds.filter(|id| self.is_viable(*id)).collect()
     }
@@ -150,7 +150,7 @@ impl<'a> ViableCandidates<'a> {
     }
 
     /// Why the build cannot be installed, if it cannot.
-    pub fn blocker(&self, id: BuildId) -> Option<Blocker<'a>> {
+    pub(crate) fn blocker(&self, id: BuildId) -> Option<Blocker<'a>> {
         if let Some(cause) = self.constraints.exclusion(id) {
             return Some(Blocker::Own(cause));
         }

@@ -1,11 +1,13 @@
 //! What a command is given: the engine, the terminal, and the options that every command takes.
 
-pub mod threads;
+pub(crate) mod threads;
 
 use std::{
     env,
     ffi::OsString,
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     sync::Arc,
 };
 
@@ -18,7 +20,7 @@ use crate::{
     ui::Terminal,
 };
 
-pub struct App {
+pub(crate) struct App {
     pub engine: Engine,
     pub terminal: Arc<Terminal>,
     /// Whether the user said `-y`, by flag or by setting.
@@ -32,7 +34,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(
+    pub(crate) fn new(
         global: &Global,
         words: &[OsString],
         stand_in: Option<StandIn>,
@@ -48,6 +50,7 @@ impl App {
                 .as_ref()
                 .is_some_and(|stand_in| stand_in.tool != Tool::Conda),
             exclude_newer: global.exclude_newer.clone(),
+            solver: global.solver.clone(),
             probe_program: env::current_exe().ok(),
             frontend: Some(terminal.clone()),
         })?;
@@ -66,20 +69,20 @@ impl App {
     }
 
     /// The tool that gpuenv answers as.
-    pub fn tool(&self) -> Option<Tool> {
+    pub(crate) fn tool(&self) -> Option<Tool> {
         self.stand_in.as_ref().map(|stand_in| stand_in.tool)
     }
 
     /// The options of a change of packages. With no terminal conda goes ahead, and its callers count
     /// on that. Replacing an environment still takes `-y`.
-    pub fn apply_options(&self, flags: &ApplyFlags) -> ApplyOptions {
+    pub(crate) fn apply_options(&self, flags: &ApplyFlags) -> ApplyOptions {
         let mut options = flags.to_options(self.yes, self.engine.settings());
         options.assume_yes |= self.stand_in.is_some() && !io::stdin().is_terminal();
         options
     }
 
     /// A command calls this before it changes an environment, so that a signal leaves no trace.
-    pub fn handle_signals(&self) {
+    pub(crate) fn handle_signals(&self) {
         let cache = self.engine.cache();
         let temporary_cache = if cache.is_temporary() {
             Some(cache.own.clone())

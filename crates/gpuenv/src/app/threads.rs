@@ -6,8 +6,12 @@
 use std::{
     env, io,
     num::NonZeroUsize,
-    sync::mpsc::{self, Sender},
-    thread::{self, JoinHandle},
+    sync::mpsc::{
+        Sender, {self},
+    },
+    thread::{
+        JoinHandle, {self},
+    },
 };
 
 use gpuenv_engine::{Error, ErrorCode, Result};
@@ -19,7 +23,7 @@ const SPARE_THREADS: usize = 10;
 const SHARE_UNDER_A_LIMIT: usize = 4;
 
 /// The size that rayon would give the pool.
-pub fn usual_count() -> usize {
+pub(crate) fn usual_count() -> usize {
     let chosen = env::var("RAYON_NUM_THREADS").ok();
     chosen
         .and_then(|text| text.parse::<NonZeroUsize>().ok())
@@ -29,13 +33,13 @@ pub fn usual_count() -> usize {
 }
 
 /// No other thread may then use the pool, because this one serves it only for its own work.
-pub fn use_only_this_one() -> Result<()> {
+pub(crate) fn use_only_this_one() -> Result<()> {
     let pool = ThreadPoolBuilder::new().num_threads(1).use_current_thread();
     pool.build_global().map_err(no_threads)
 }
 
 /// The threads are started first and counted, because the pool can be built only once.
-pub fn start_pool(wanted: usize) -> Result<()> {
+pub(crate) fn start_pool(wanted: usize) -> Result<()> {
     let mut threads = Vec::new();
     let mut size = wanted;
     while threads.len() < wanted + SPARE_THREADS {

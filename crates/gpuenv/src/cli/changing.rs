@@ -8,7 +8,7 @@ use rattler_conda_types::Subdir;
 use super::flags::{ApplyFlags, ChannelFlags, MachineFlags, PlaceFlags};
 
 #[derive(Args, Clone, Default)]
-pub struct ChangeArgs {
+pub(crate) struct ChangeArgs {
     /// Name the conda packages, such as `numpy` or `'python>=3.11'`, or give package files.
     #[arg(value_name = "SPEC")]
     pub specs: Vec<String>,
@@ -73,18 +73,16 @@ pub struct ChangeArgs {
     // Other tools' flags for what gpuenv does anyway.
     #[arg(long, hide = true, aliases = ["no-pyc",  "no-update-deps", "satisfied-skip-solve"], short = 'S')]
     pub freeze_installed: bool,
-    #[arg(long, hide = true)]
-    solver: Option<String>,
 }
 
 impl ChangeArgs {
-    pub fn names_nothing(&self) -> bool {
+    pub(crate) fn names_nothing(&self) -> bool {
         self.specs.is_empty() && self.files.is_empty() && self.requirements.is_empty()
     }
 }
 
 #[derive(Args)]
-pub struct CreateArgs {
+pub(crate) struct CreateArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Copy the environment that has this name or path.
@@ -102,7 +100,7 @@ pub struct CreateArgs {
 }
 
 #[derive(Args)]
-pub struct InstallArgs {
+pub(crate) struct InstallArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Go back to one of the revisions that `gpuenv list --revisions` shows.
@@ -117,7 +115,7 @@ pub struct InstallArgs {
 }
 
 #[derive(Args)]
-pub struct UpdateArgs {
+pub(crate) struct UpdateArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Update every package, and drop the versions that earlier conda specs asked for.
@@ -126,7 +124,7 @@ pub struct UpdateArgs {
 }
 
 #[derive(Args)]
-pub struct EnvUpdateArgs {
+pub(crate) struct EnvUpdateArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Remove the packages and wheels that the file no longer needs.
@@ -135,7 +133,7 @@ pub struct EnvUpdateArgs {
 }
 
 #[derive(Args)]
-pub struct RemoveArgs {
+pub(crate) struct RemoveArgs {
     /// Name the packages or wheels to remove.
     ///
     /// A name may hold `*`. Such a pattern applies to wheels only if no conda package matches it.
@@ -162,7 +160,7 @@ pub struct RemoveArgs {
 }
 
 #[derive(Args)]
-pub struct EnvRemoveArgs {
+pub(crate) struct EnvRemoveArgs {
     #[command(flatten)]
     pub place: PlaceFlags,
     #[command(flatten)]
@@ -170,7 +168,7 @@ pub struct EnvRemoveArgs {
 }
 
 #[derive(Args)]
-pub struct RenameArgs {
+pub(crate) struct RenameArgs {
     #[command(flatten)]
     pub place: PlaceFlags,
     /// Give the new name or path.
@@ -187,7 +185,7 @@ pub struct RenameArgs {
 }
 
 #[derive(Subcommand)]
-pub enum VariablesCommand {
+pub(crate) enum VariablesCommand {
     /// List an environment's variables.
     List(PlaceFlags),
     /// Set variables for an environment.
@@ -211,7 +209,7 @@ pub enum VariablesCommand {
 }
 
 #[derive(Args)]
-pub struct LockArgs {
+pub(crate) struct LockArgs {
     /// Lock what this environment file or list of specs asks for.
     ///
     /// Without this option, `environment.yml` is read if it is there, even beside `--requirements`.
@@ -279,7 +277,7 @@ pub struct LockArgs {
 }
 
 #[derive(Args)]
-pub struct CleanArgs {
+pub(crate) struct CleanArgs {
     /// Remove all that `--index-cache`, `--packages` and `--tarballs` remove.
     #[arg(short, long, alias = "force-pkgs-dirs", short_alias = 'f', required_unless_present_any = ["index_cache", "packages", "tarballs", "logfiles"])]
     pub all: bool,

@@ -24,7 +24,7 @@ use super::{
     args_override_self = true,
     max_term_width = 110
 )]
-pub struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
@@ -33,7 +33,7 @@ pub struct Cli {
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
-pub struct Global {
+pub(crate) struct Global {
     /// Answer yes to every question.
     ///
     /// Without this option and without a terminal, a command that would ask fails, unless gpuenv
@@ -49,6 +49,12 @@ pub struct Global {
     /// error. The log holds no credentials.
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
+    /// Search for conda packages with this back end: `gpuenv`, the default, or `rattler`.
+    ///
+    /// Both follow the same rules for GPUs. `rattler` is slower, and is a way round a fault in the
+    /// other. conda's `libmamba` and `classic` mean the default.
+    #[arg(long, global = true, value_name = "NAME")]
+    pub solver: Option<String>,
     /// Print the result, or the error, as one JSON document.
     #[arg(long, global = true)]
     pub json: bool,
@@ -80,7 +86,7 @@ pub struct Global {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Create a new environment.
     ///
     /// Name it with `-n` or `-p`. If it exists already, gpuenv asks before replacing it, and `-y`
@@ -169,7 +175,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
-pub enum EnvCommand {
+pub(crate) enum EnvCommand {
     /// List the environments, including those that conda and mamba made.
     List {
         /// Print only the names.
@@ -197,7 +203,7 @@ pub enum EnvCommand {
 }
 
 #[derive(Subcommand)]
-pub enum EnvConfigCommand {
+pub(crate) enum EnvConfigCommand {
     /// Show and change the variables that `activate` and `run` set for an environment.
     #[command(subcommand)]
     Vars(VariablesCommand),

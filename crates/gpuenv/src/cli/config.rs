@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 #[derive(Args)]
-pub struct ConfigArgs {
+pub(crate) struct ConfigArgs {
     #[command(subcommand)]
     pub command: Option<ConfigCommand>,
     /// Change this file instead of `$CONDARC` or, without that variable, `~/.condarc`.
@@ -37,7 +37,7 @@ pub struct ConfigArgs {
 }
 
 #[derive(Subcommand)]
-pub enum ConfigCommand {
+pub(crate) enum ConfigCommand {
     /// Show the settings that are in force.
     ///
     /// Credentials are left out, and `null` means that the default applies.

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use gpuenv_engine::{ApplyOptions, ChannelOptions, Engine, Place, Result};
-use gpuenv_manifest::{ChannelPriority, Configuration};
+use gpuenv_manifest::{ChannelPriority, Settings};
 use gpuenv_solve::targeting::Flag;
 use rattler_conda_types::Subdir;
 
 /// Which environment. With neither flag: the active one, else `base`.
 #[derive(Args, Clone, Default)]
-pub struct PlaceFlags {
+pub(crate) struct PlaceFlags {
     /// Use the environment that has this name.
     ///
     /// Without `-n` or `-p`, a command uses the active environment, or else `base`. Creating and
@@ -23,7 +23,7 @@ pub struct PlaceFlags {
 }
 
 #[derive(Args, Clone, Default)]
-pub struct ChannelFlags {
+pub(crate) struct ChannelFlags {
     /// Search this channel before the configured ones, which are `conda-forge` by default.
     ///
     /// You can repeat this option.
@@ -41,7 +41,7 @@ pub struct ChannelFlags {
 }
 
 #[derive(Args, Clone, Default)]
-pub struct MachineFlags {
+pub(crate) struct MachineFlags {
     /// Choose builds for this GPU, such as `a100`, `12.4,sm_86` or `none`, instead of this
     /// machine's.
     ///
@@ -58,7 +58,7 @@ pub struct MachineFlags {
 }
 
 #[derive(Args, Clone, Default)]
-pub struct ApplyFlags {
+pub(crate) struct ApplyFlags {
     /// Show the plan, and change nothing.
     #[arg(short, long)]
     pub dry_run: bool,
@@ -77,14 +77,14 @@ pub struct ApplyFlags {
 }
 
 impl PlaceFlags {
-    pub fn to_place(&self) -> Option<Place> {
+    pub(crate) fn to_place(&self) -> Option<Place> {
         let by_path = self.prefix.clone().map(Place::Path);
         by_path.or_else(|| self.name.clone().map(Place::Name))
     }
 }
 
 impl ChannelFlags {
-    pub fn to_options(&self) -> ChannelOptions {
+    pub(crate) fn to_options(&self) -> ChannelOptions {
         let priority = if self.strict_channel_priority {
             Some(ChannelPriority::Strict)
         } else if self.no_channel_priority {
@@ -102,7 +102,7 @@ impl ChannelFlags {
 
 impl ApplyFlags {
     /// `yes` is whether the user said `-y`, by flag or by setting.
-    pub fn to_options(&self, yes: bool, settings: &Configuration) -> ApplyOptions {
+    pub(crate) fn to_options(&self, yes: bool, settings: &Settings) -> ApplyOptions {
         ApplyOptions {
             dry_run: self.dry_run || settings.dry_run,
             download_only: self.download_only || settings.download_only,
@@ -116,6 +116,6 @@ impl ApplyFlags {
 }
 
 /// Reads the value of `--gpu`, if it was given.
-pub fn gpu_flag(engine: &Engine, value: Option<&str>) -> Result<Option<Flag>> {
+pub(crate) fn gpu_flag(engine: &Engine, value: Option<&str>) -> Result<Option<Flag>> {
     value.map(|text| engine.read_gpu_flag(text)).transpose()
 }

@@ -41,14 +41,13 @@ const IGNORED_SWITCHES: [(&str, Option<char>); 20] = [
 ];
 
 /// The same, for flags that take a value.
-const IGNORED_OPTIONS: [&str; 7] = [
+const IGNORED_OPTIONS: [&str; 6] = [
     "experimental",
     "experimental-solver",
     "lock-timeout",
     "log-level",
     "repodata-fn",
     "safety-checks",
-    "solver",
 ];
 
 /// The commands and flags that gpuenv lacks, with what to do instead.
@@ -142,7 +141,7 @@ const ADVICE: [(&[&str], &str); 21] = [
 ];
 
 /// Puts conda's own spellings of commands into gpuenv's.
-pub fn respell(words: &mut Vec<OsString>, is_stand_in: bool) {
+pub(crate) fn respell(words: &mut Vec<OsString>, is_damaged_record: bool) {
     let command = words.get(1).and_then(|word| word.to_str());
     let command = command.unwrap_or_default().to_owned();
     if let Some(shell) = command.strip_prefix("shell.") {
@@ -152,7 +151,7 @@ pub fn respell(words: &mut Vec<OsString>, is_stand_in: bool) {
         words.insert(1, "env".into());
     }
     // `root` is conda's old name for `base`. The words of `run` may be another program's.
-    if is_stand_in && command != "run" {
+    if is_damaged_record && command != "run" {
         let announces_a_name =
             |word: &OsString| ["-n", "--name", "activate"].iter().any(|flag| word == flag);
         let mut pairs = words.windows(2);
@@ -165,7 +164,7 @@ pub fn respell(words: &mut Vec<OsString>, is_stand_in: bool) {
 
 /// The other tools' flags are added only for a line that needs them, so that they cost no time
 /// and stay out of the help and the completions.
-pub fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
+pub(crate) fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
     match Cli::try_parse_from(words) {
         Err(error) if error.kind() == ErrorKind::UnknownArgument => {
             let matches = with_foreign_flags(Cli::command()).try_get_matches_from(words)?;
@@ -220,7 +219,7 @@ fn root_in(matches: &ArgMatches) -> Option<PathBuf> {
 }
 
 /// The command or flag that the error did not know.
-pub fn unknown_word(error: &clap::Error) -> Option<&str> {
+pub(crate) fn unknown_word(error: &clap::Error) -> Option<&str> {
     let context = match error.kind() {
         ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
         ErrorKind::UnknownArgument => ContextKind::InvalidArg,
@@ -233,7 +232,7 @@ pub fn unknown_word(error: &clap::Error) -> Option<&str> {
 }
 
 /// A better error for something that conda or mamba has.
-pub fn with_advice(error: &clap::Error) -> Option<Error> {
+pub(crate) fn with_advice(error: &clap::Error) -> Option<Error> {
     let word = unknown_word(error)?;
     let (_, advice) = ADVICE.iter().find(|(words, _)| words.contains(&word))?;
     Some(Error::usage(format!("gpuenv has no `{word}` here")).hint(advice))

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use super::flags::{ApplyFlags, PlaceFlags};
 
 #[derive(Subcommand)]
-pub enum PipCommand {
+pub(crate) enum PipCommand {
     /// Install wheels, choosing those that run on the GPU.
     ///
     /// The options are spelt as pip's are, so `-c` and `-f` do not have conda's meanings here. Like
@@ -21,7 +21,7 @@ pub enum PipCommand {
 }
 
 #[derive(Args)]
-pub struct PipInstallArgs {
+pub(crate) struct PipInstallArgs {
     /// Name what to install, such as `torch`, `'jax[cuda12]>=0.5'`, a URL or a folder.
     #[arg(value_name = "REQUIREMENT", required_unless_present_any = ["requirement", "editable"])]
     pub packages: Vec<String>,
@@ -152,7 +152,7 @@ pub struct PipInstallArgs {
 }
 
 #[derive(Args)]
-pub struct PipUninstallArgs {
+pub(crate) struct PipUninstallArgs {
     /// Name the wheels to remove.
     #[arg(value_name = "NAME", required_unless_present = "requirement")]
     pub names: Vec<String>,

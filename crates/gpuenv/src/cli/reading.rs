@@ -7,7 +7,7 @@ use clap::Args;
 use super::flags::{ChannelFlags, MachineFlags, PlaceFlags};
 
 #[derive(Args)]
-pub struct RunArgs {
+pub(crate) struct RunArgs {
     #[command(flatten)]
     pub place: PlaceFlags,
     /// Run the program in this folder.
@@ -22,7 +22,7 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-pub struct ListArgs {
+pub(crate) struct ListArgs {
     /// List only the packages whose names match this regular expression.
     pub regex: Option<String>,
     #[command(flatten)]
@@ -51,7 +51,7 @@ pub struct ListArgs {
 }
 
 #[derive(Args)]
-pub struct SearchArgs {
+pub(crate) struct SearchArgs {
     /// Name the package, as in `pytorch`, `'pytorch>=2.5'` or `'cuda-*'`.
     pub spec: String,
     #[command(flatten)]
@@ -64,7 +64,7 @@ pub struct SearchArgs {
 }
 
 #[derive(Args)]
-pub struct WhyArgs {
+pub(crate) struct WhyArgs {
     /// Name the package or wheel to explain.
     pub package: String,
     /// Explain what a request for these packages would get, instead of what is installed.
@@ -82,7 +82,7 @@ pub struct WhyArgs {
 }
 
 #[derive(Args)]
-pub struct DoctorArgs {
+pub(crate) struct DoctorArgs {
     #[command(flatten)]
     pub place: PlaceFlags,
     /// Check for this GPU, such as `a100` or `12.4,sm_86`.
@@ -111,7 +111,7 @@ pub struct DoctorArgs {
 }
 
 #[derive(Args)]
-pub struct ExportArgs {
+pub(crate) struct ExportArgs {
     #[command(flatten)]
     pub place: PlaceFlags,
     /// List only the packages that you asked for, without their dependencies.
@@ -132,7 +132,7 @@ pub struct ExportArgs {
 }
 
 #[derive(Args)]
-pub struct InfoArgs {
+pub(crate) struct InfoArgs {
     /// List the environments.
     #[arg(short, long)]
     pub envs: bool,

@@ -6,7 +6,7 @@ use gpuenv_prefix::activation::Shell;
 use super::flags::PlaceFlags;
 
 #[derive(Subcommand)]
-pub enum ShellCommand {
+pub(crate) enum ShellCommand {
     /// Print the hook, which is the shell code that makes `gpuenv activate` work.
     ///
     /// In bash, load it with `eval "$(gpuenv shell hook bash)"`.
@@ -32,7 +32,7 @@ pub enum ShellCommand {
 }
 
 #[derive(Args)]
-pub struct ShellChoice {
+pub(crate) struct ShellChoice {
     /// Name the shell: `bash`, `zsh`, `fish` or `powershell`.
     ///
     /// The default is the one that `$SHELL` names.
@@ -43,7 +43,7 @@ pub struct ShellChoice {
 }
 
 #[derive(Args)]
-pub struct InitArgs {
+pub(crate) struct InitArgs {
     #[command(flatten)]
     pub shell: ShellChoice,
     /// Set these shells up as well.
@@ -61,7 +61,7 @@ pub struct InitArgs {
 }
 
 #[derive(Args)]
-pub struct ActivateArgs {
+pub(crate) struct ActivateArgs {
     /// Give the environment's name or path.
     ///
     /// The default is `base`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 #[derive(Args)]
-pub struct StandInArgs {
+pub(crate) struct StandInArgs {
     /// Give a folder that is new, empty or a stand-in already.
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
@@ -15,7 +15,7 @@ pub struct StandInArgs {
 }
 
 #[derive(Args)]
-pub struct IgnoredArgs {
+pub(crate) struct IgnoredArgs {
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, hide = true)]
     words: Vec<String>,
 }

@@ -4,14 +4,14 @@ use serde_json::json;
 
 use crate::{app::App, ui};
 
-pub fn accept_terms(app: &App) {
+pub(super) fn accept_terms(app: &App) {
     succeed(
         app,
         "gpuenv asks for no acceptance and records none. A channel's terms apply all the same.",
     );
 }
 
-pub fn update_tool(app: &App) {
+pub(super) fn update_tool(app: &App) {
     succeed(
         app,
         "This is gpuenv, which is not a package of any environment. Nothing to do.",

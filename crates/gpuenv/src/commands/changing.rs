@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The `env` commands read `environment.yml` unless told otherwise, and take a file as a word too.
-pub fn default_to_file(args: &mut ChangeArgs) {
+pub(super) fn default_to_file(args: &mut ChangeArgs) {
     let is_file = |word: &mut String| {
         let word = word.to_lowercase();
         word.ends_with(".yml") || word.ends_with(".yaml")
@@ -31,7 +31,7 @@ pub fn default_to_file(args: &mut ChangeArgs) {
     }
 }
 
-pub fn package_request(
+pub(super) fn package_request(
     app: &App,
     args: &ChangeArgs,
     intent: Intent,
@@ -66,7 +66,7 @@ pub fn package_request(
 
 /// The environment that a command changes. A lock's `name:` counts, as it does for `create`, and
 /// with `heeds_any_name` so does that of any file.
-pub fn environment_for(
+pub(super) fn environment_for(
     app: &App,
     args: &ChangeArgs,
     packages: &mut PackageRequest,
@@ -81,7 +81,12 @@ pub fn environment_for(
     app.engine.environments().locate(place.as_ref())
 }
 
-pub fn request(app: &App, args: &ChangeArgs, environment: Environment, action: Action) -> Request {
+pub(super) fn request(
+    app: &App,
+    args: &ChangeArgs,
+    environment: Environment,
+    action: Action,
+) -> Request {
     Request {
         environment,
         action,
@@ -92,7 +97,7 @@ pub fn request(app: &App, args: &ChangeArgs, environment: Environment, action: A
 }
 
 /// Whether the word is a spec for a package that the environment holds.
-pub fn is_installed(word: &str, environment: &Environment) -> bool {
+pub(super) fn is_installed(word: &str, environment: &Environment) -> bool {
     let Ok(spec) = word.parse::<Spec>() else {
         return false;
     };
@@ -102,7 +107,7 @@ pub fn is_installed(word: &str, environment: &Environment) -> bool {
         .any(|dist| dist.rsplitn(3, '-').nth(2) == Some(spec.name.as_str()))
 }
 
-pub fn carry_out(app: &App, request: &Request) -> Result<()> {
+pub(super) fn carry_out(app: &App, request: &Request) -> Result<()> {
     app.handle_signals();
     let outcome = gpuenv_engine::change(&app.engine, request)?;
     if !app.terminal.json {
@@ -124,7 +129,7 @@ pub fn carry_out(app: &App, request: &Request) -> Result<()> {
     print_report(app, &report, &request.environment, request.options.dry_run)
 }
 
-pub fn print_report(
+pub(super) fn print_report(
     app: &App,
     report: &ChangeReport<'_>,
     environment: &Environment,
@@ -140,7 +145,7 @@ pub fn print_report(
     Ok(())
 }
 
-pub fn closing_sentence(app: &App, outcome: &Outcome) -> String {
+pub(super) fn closing_sentence(app: &App, outcome: &Outcome) -> String {
     let Outcome::Planned { proposal, status } = outcome else {
         return "Nothing to do.".into();
     };

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{app::App, cli::CleanArgs, render, ui};
 
-pub fn run(app: &App, args: &CleanArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &CleanArgs) -> Result<()> {
     let request = CleanupRequest {
         indexes: args.all || args.index_cache,
         packages: args.all || args.packages,

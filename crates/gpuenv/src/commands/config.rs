@@ -7,7 +7,7 @@ use std::{
 
 use gpuenv_channel::redact;
 use gpuenv_engine::{DEFAULT_CHANNEL, Error, ErrorCode, Result, parse_gpu_flag};
-use gpuenv_manifest::{Configuration, Edit, Settings, edit_condarc, user_condarc};
+use gpuenv_manifest::{Edit, Settings, edit_condarc, user_condarc};
 use serde_json::{Value, json};
 
 use super::config_get;
@@ -17,7 +17,7 @@ use crate::{
     ui,
 };
 
-pub fn run(app: &App, args: ConfigArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: ConfigArgs) -> Result<()> {
     let settings = app.engine.settings();
     let path = file_to_change(app, &args)?;
     if let Some(keys) = &args.get
@@ -135,7 +135,7 @@ fn print(app: &App, as_json: &Value, as_text: &str) {
 }
 
 /// The settings of these keys, or all of them, as they are in force.
-fn select(settings: &Configuration, keys: &[String]) -> Result<Value> {
+fn select(settings: &Settings, keys: &[String]) -> Result<Value> {
     let mut settings = settings.clone();
     if settings.channels.is_empty() {
         settings.channels.push(DEFAULT_CHANNEL.into());

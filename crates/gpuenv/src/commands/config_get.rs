@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::{app::App, ui};
 
 /// `all` are the settings in force. Those that are unset are left out, and so are unknown keys.
-pub fn print(app: &App, all: &Value, keys: &[String], file: Option<&Path>) {
+pub(super) fn print(app: &App, all: &Value, keys: &[String], file: Option<&Path>) {
     let mut found = Map::new();
     for (key, value) in all.as_object().into_iter().flatten() {
         if is_set(value) && (keys.is_empty() || keys.contains(key)) {

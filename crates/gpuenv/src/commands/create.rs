@@ -5,12 +5,12 @@ use gpuenv_engine::{Action, Error, Intent, Place, Request, Result};
 use super::changing;
 use crate::{app::App, cli::CreateArgs};
 
-pub fn run(app: &App, args: &CreateArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &CreateArgs) -> Result<()> {
     changing::carry_out(app, &request(app, args)?)
 }
 
 /// As in conda, `env create` asks nothing unless it would replace an environment.
-pub fn run_from_file(app: &App, mut args: CreateArgs) -> Result<()> {
+pub(super) fn run_from_file(app: &App, mut args: CreateArgs) -> Result<()> {
     if args.clone.is_none() {
         changing::default_to_file(&mut args.change);
     }

@@ -11,7 +11,7 @@ use crate::{
     render, ui,
 };
 
-pub fn run(app: &App, args: &DoctorArgs) -> Result<ExitCode> {
+pub(super) fn run(app: &App, args: &DoctorArgs) -> Result<ExitCode> {
     let request = DoctorRequest {
         environment: app.engine.open_any_python(args.place.to_place().as_ref())?,
         gpu: gpu_flag(&app.engine, args.gpu.as_deref())?,

@@ -10,7 +10,7 @@ use crate::{
     ui,
 };
 
-pub fn run(app: &App, args: &ExportArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &ExportArgs) -> Result<()> {
     let form = if args.explicit {
         ExportForm::Explicit
     } else if args.portable {

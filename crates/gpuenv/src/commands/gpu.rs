@@ -1,16 +1,14 @@
 //! `gpu`: the probe's result. It succeeds in every state.
 
 use gpuenv_engine::{Machine, Result, cuda_packages, native_platform};
-use gpuenv_gpu::{
-    Target,
-    probe::{Device, State},
-};
+use gpuenv_gpu::probe::{Device, State};
+use gpuenv_model::Target;
 
 use crate::{app::App, render, ui};
 
 const GIB: f64 = (1 << 30) as f64;
 
-pub fn run(app: &App) -> Result<()> {
+pub(super) fn run(app: &App) -> Result<()> {
     let machine = app.engine.machine(native_platform()?)?.asking_afresh();
     if app.terminal.json {
         let probe = machine.probe();

@@ -16,7 +16,7 @@ use crate::{
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn run(app: &App, args: &InfoArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &InfoArgs) -> Result<()> {
     if args.envs {
         list_environments(app);
     } else if app.terminal.json {
@@ -38,7 +38,7 @@ pub fn run(app: &App, args: &InfoArgs) -> Result<()> {
     Ok(())
 }
 
-pub fn list_environments(app: &App) {
+pub(super) fn list_environments(app: &App) {
     let environments = app.engine.environments();
     let prefixes = environments.list();
     if app.terminal.json {
@@ -61,7 +61,7 @@ pub fn list_environments(app: &App) {
     ));
 }
 
-pub fn list_names(app: &App) {
+pub(super) fn list_names(app: &App) {
     let environments = app.engine.environments();
     for prefix in environments.list() {
         if let Some(name) = environments.name_of(&prefix) {

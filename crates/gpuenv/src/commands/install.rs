@@ -10,7 +10,7 @@ use crate::{
     stand_in::Tool,
 };
 
-pub fn run(
+pub(super) fn run(
     app: &App,
     InstallArgs {
         change: args,

@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use crate::{
     app::App,
     cli::ListArgs,
-    render::{self, ListedHash},
+    render::{
+        ListedHash, {self},
+    },
     ui,
 };
 
-pub fn run(app: &App, args: &ListArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &ListArgs) -> Result<()> {
     let place = args.place.to_place();
     let environment = app.engine.environments().locate(place.as_ref())?;
     if args.revisions {
@@ -111,7 +113,7 @@ fn print_revisions(app: &App, environment: &Environment) -> Result<()> {
         let stored = state
             .wheels_at(number)
             .into_iter()
-            .flat_map(|wheels| &wheels.installed);
+            .flat_map(|wheels| wheels.installed);
         let wheels: Vec<_> = stored
             .map(|wheel| {
                 // A folder's or a repository's version is known only once it is built.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{app::App, cli::LockArgs, ui};
 
-pub fn run(app: &App, args: &LockArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
     let targets = args.gpu.iter().map(|text| app.engine.read_gpu_flag(text));
     let place = args
         .prefix

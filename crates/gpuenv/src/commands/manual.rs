@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::{cli::Cli, ui};
 
-pub fn print_completions(shell: Shell) {
+pub(super) fn print_completions(shell: Shell) {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "gpuenv", &mut script);
     let script = String::from_utf8_lossy(&script);
@@ -34,7 +34,7 @@ fn with_names_for_zsh(script: &str) -> String {
     }
 }
 
-pub fn print_page() -> Result<()> {
+pub(super) fn print_page() -> Result<()> {
     let mut page = Vec::new();
     clap_mangen::Man::new(Cli::command()).render(&mut page)?;
     ui::print(String::from_utf8_lossy(&page));

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 
 use gpuenv_engine::Result;
 
-pub use self::run::become_command;
+pub(crate) use self::run::become_command;
 use crate::{
     app::{App, threads},
     cli::{Command, EnvCommand, EnvConfigCommand},
@@ -40,7 +40,7 @@ use crate::{
 /// `doctor` makes thousands of small reads, which mostly wait for the disk.
 const FEWEST_DOCTOR_THREADS: usize = 16;
 
-pub fn dispatch(app: &App, command: Command) -> Result<ExitCode> {
+pub(crate) fn dispatch(app: &App, command: Command) -> Result<ExitCode> {
     start_threads_for(&command)?;
     if app.stand_in.is_some() {
         // conda always has a `base`. Where none can be made, only a command that needs it fails.

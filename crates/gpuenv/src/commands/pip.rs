@@ -10,7 +10,7 @@ use crate::{
     cli::{ApplyFlags, PipCommand, PipInstallArgs, PlaceFlags, gpu_flag},
 };
 
-pub fn run(app: &App, command: &PipCommand) -> Result<()> {
+pub(super) fn run(app: &App, command: &PipCommand) -> Result<()> {
     let request = match command {
         PipCommand::Install(args) => {
             let mut request = request(app, install_action(app, args)?, &args.place, &args.apply)?;

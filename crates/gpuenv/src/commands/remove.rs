@@ -9,7 +9,7 @@ use crate::{
     render::ChangeReport,
 };
 
-pub fn run(app: &App, args: &RemoveArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &RemoveArgs) -> Result<()> {
     if args.all {
         return delete_environment(app, &args.place, &args.apply);
     }
@@ -28,7 +28,7 @@ pub fn run(app: &App, args: &RemoveArgs) -> Result<()> {
 }
 
 /// A whole environment is deleted only by its name or path, never for being the active one.
-pub fn delete_environment(app: &App, place: &PlaceFlags, flags: &ApplyFlags) -> Result<()> {
+pub(super) fn delete_environment(app: &App, place: &PlaceFlags, flags: &ApplyFlags) -> Result<()> {
     let Some(place) = place.to_place() else {
         return Err(
             Error::usage("which environment is to be deleted?").hint("name it with `-n` or `-p`")

@@ -5,7 +5,7 @@ use gpuenv_engine::{ApplyOptions, Error, Outcome, Place, RenameRequest, Result};
 use super::changing;
 use crate::{app::App, cli::RenameArgs, render::ChangeReport};
 
-pub fn run(app: &App, args: &RenameArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &RenameArgs) -> Result<()> {
     let Some(place) = args.place.to_place() else {
         return Err(
             Error::usage("which environment is to be renamed?").hint("name it with `-n` or `-p`")

@@ -14,7 +14,7 @@ use crate::{app::App, cli::RunArgs, ui};
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-pub fn run(app: &App, args: &RunArgs) -> Result<ExitCode> {
+pub(super) fn run(app: &App, args: &RunArgs) -> Result<ExitCode> {
     let environments = app.engine.environments();
     let environment = environments.locate(args.place.to_place().as_ref())?;
     environments.refuse_moved(&environment)?;
@@ -48,7 +48,7 @@ pub fn run(app: &App, args: &RunArgs) -> Result<ExitCode> {
 
 /// Returns only if the command cannot be started.
 #[cfg(unix)]
-pub fn become_command(command: &mut Command) -> io::Error {
+pub(crate) fn become_command(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)
 }
 

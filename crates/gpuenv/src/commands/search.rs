@@ -13,7 +13,7 @@ use crate::{
     render, ui,
 };
 
-pub fn run(app: &App, args: &SearchArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &SearchArgs) -> Result<()> {
     let request = SearchRequest {
         spec: args.spec.clone(),
         gpu: gpu_flag(&app.engine, args.machine.gpu.as_deref())?,
@@ -44,12 +44,12 @@ fn as_text(results: &SearchResults, names: &ChannelNames<'_>, with_details: bool
         record,
         variant,
         toolkit,
-        misfit,
+        flaw,
     } in &results.builds
     {
         let package = &record.package_record;
-        let fits = match misfit {
-            Some(misfit) => format!("no: {}", misfit.reason),
+        let fits = match flaw {
+            Some(flaw) => format!("no: {flaw}"),
             None => "yes".into(),
         };
         rows.push(vec![
@@ -79,8 +79,8 @@ fn build_json(build: &Listed, names: &ChannelNames<'_>) -> Value {
     let verdict = json!({
         "variant": build.variant,
         "toolkit": build.toolkit,
-        "fits": build.misfit.is_none(),
-        "misfit": build.misfit.as_ref().map(|misfit| &misfit.reason),
+        "fits": build.flaw.is_none(),
+        "misfit": build.flaw.as_ref().map(ToString::to_string),
     });
     let mut merged = render::whole_record_json(&build.record, names);
     render::add_fields(&mut merged, verdict);

@@ -13,7 +13,7 @@ use crate::{
     ui,
 };
 
-pub fn run(app: &App, command: ShellCommand) -> Result<()> {
+pub(super) fn run(app: &App, command: ShellCommand) -> Result<()> {
     let label = |prefix: &Path| app.engine.environments().label(prefix);
     let changes_prompt = app.engine.settings().changeps1;
     let activator = |shell| Activator::new(shell, &label).changing_prompt(changes_prompt);
@@ -55,7 +55,7 @@ pub fn run(app: &App, command: ShellCommand) -> Result<()> {
 }
 
 /// `gpuenv init`. Other tools start a project with that word, so it does not edit a file unasked.
-pub fn init(app: &App, args: InitArgs) -> Result<()> {
+pub(super) fn init(app: &App, args: InitArgs) -> Result<()> {
     if app.stand_in.is_none() && !app.yes && !args.dry_run && !args.reverse {
         let shells = shells_of(&args).into_iter();
         let files: Vec<_> = shells
@@ -99,7 +99,7 @@ fn put_condabin_on_path(stand_in: &Path) -> Option<Step> {
 }
 
 /// The hook handles `activate` and `deactivate`, so they reach the program only without it.
-pub fn missing_hook(app: &App) -> Error {
+pub(super) fn missing_hook(app: &App) -> Error {
     let shell = login_shell();
     let name = app.tool().map_or("gpuenv", Tool::name);
     let loader = shell

@@ -12,12 +12,17 @@ use serde_json::json;
 use crate::{app::App, stand_in::Tool, ui};
 
 #[derive(Clone, Copy)]
-pub enum Hook {
+pub(super) enum Hook {
     Add,
     Remove,
 }
 
-pub fn edit_start_up_files(app: &App, shells: &[Shell], hook: Hook, dry_run: bool) -> Result<()> {
+pub(super) fn edit_start_up_files(
+    app: &App,
+    shells: &[Shell],
+    hook: Hook,
+    dry_run: bool,
+) -> Result<()> {
     let mut first_path = None;
     let mut is_any_changed = false;
     for &shell in shells {
@@ -38,7 +43,7 @@ pub fn edit_start_up_files(app: &App, shells: &[Shell], hook: Hook, dry_run: boo
 }
 
 /// The step that makes the root of `-r` hold for the shell's later commands.
-pub fn named_root(app: &App) -> Option<Step> {
+pub(super) fn named_root(app: &App) -> Option<Step> {
     if !app.has_named_root {
         return None;
     }
@@ -87,7 +92,7 @@ fn edit(app: &App, path: &Path, code: Option<&str>, dry_run: bool) -> Result<boo
     Ok(is_changed)
 }
 
-pub fn start_up_file(shell: Shell) -> Option<PathBuf> {
+pub(super) fn start_up_file(shell: Shell) -> Option<PathBuf> {
     let home = dirs::home_dir()?;
     let folder_in = |variable| {
         env::var_os(variable)

@@ -27,7 +27,7 @@ struct Script {
     text: String,
 }
 
-pub fn run(app: &App, args: &StandInArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &StandInArgs) -> Result<()> {
     if cfg!(windows) {
         return Err(Error::usage("a stand-in needs a POSIX shell").hint("call gpuenv by its name"));
     }

@@ -9,7 +9,7 @@ use crate::{
     stand_in::Tool,
 };
 
-pub fn run(
+pub(super) fn run(
     app: &App,
     UpdateArgs {
         change: mut args,
@@ -45,7 +45,7 @@ pub fn run(
 }
 
 /// As in conda, `env update` asks nothing.
-pub fn run_from_file(
+pub(super) fn run_from_file(
     app: &App,
     EnvUpdateArgs {
         change: mut args,

@@ -12,7 +12,7 @@ use crate::{
     render, ui,
 };
 
-pub fn run(app: &App, command: VariablesCommand) -> Result<()> {
+pub(super) fn run(app: &App, command: VariablesCommand) -> Result<()> {
     match command {
         VariablesCommand::List(place) => list(app, &place),
         VariablesCommand::Set { assignments, place } => {

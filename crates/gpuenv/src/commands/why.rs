@@ -1,7 +1,7 @@
 //! `why`, for an installed environment or for a request.
 
 use gpuenv_engine::{Explanation, Inputs, Result, WhyRequest};
-use gpuenv_solve::Variant;
+use gpuenv_model::Variant;
 
 use crate::{
     app::App,
@@ -9,7 +9,7 @@ use crate::{
     render, ui,
 };
 
-pub fn run(app: &App, args: &WhyArgs) -> Result<()> {
+pub(super) fn run(app: &App, args: &WhyArgs) -> Result<()> {
     let request = WhyRequest {
         package: args.package.parse()?,
         inputs: Inputs::read(&app.engine, &args.specs, &args.files, args.machine.platform)?,

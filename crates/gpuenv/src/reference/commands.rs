@@ -14,7 +14,7 @@ struct Entry {
     command: Command,
 }
 
-pub fn markdown() -> String {
+pub(super) fn markdown() -> String {
     let root = built_root();
     let entries = entries_below(&root, "");
     let everywhere: Vec<Row> = visible_arguments(&root).map(Row::of).collect();

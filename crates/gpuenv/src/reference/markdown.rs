@@ -1,7 +1,7 @@
 //! The bits of Markdown that the pages share.
 
 /// A table of two or more columns, followed by an empty line.
-pub fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
@@ -14,7 +14,7 @@ pub fn table<const N: usize>(
 }
 
 /// The words as code, with commas between them.
-pub fn code_list(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub(super) fn code_list(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quoted: Vec<_> = words
         .into_iter()
         .map(|word| format!("`{}`", word.as_ref()))

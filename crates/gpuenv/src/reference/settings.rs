@@ -4,7 +4,7 @@ use gpuenv_manifest::{SettingDescription, describe_settings};
 
 use super::markdown::{code_list, table};
 
-pub fn markdown() -> String {
+pub(super) fn markdown() -> String {
     let rows = describe_settings().into_iter().map(row);
     table(["Setting", "Value", "Default", "Meaning"], rows)
 }

@@ -114,7 +114,7 @@ const NOT_SPELT_OUT: &str = "NO_COLOR SSL_CERT_DIR http_proxy https_proxy all_pr
 const UNDOCUMENTED: &str = "\
     PATH COMSPEC CONDA_PKGS_DIRS GPUENV_FAULT GPUENV_TRANSACTION GPUENV_TRANSACTION_ID";
 
-pub fn markdown() -> String {
+pub(super) fn markdown() -> String {
     let rows = DOCUMENTED
         .iter()
         .map(|&(names, effect)| [code_list(names.split(' ')), effect.to_owned()]);

@@ -3,7 +3,7 @@
 use console::style;
 use gpuenv_doctor::{Finding, Severity};
 use gpuenv_engine::Diagnosis;
-use gpuenv_gpu::{
+use gpuenv_model::{
     Gpu,
     kernels::{Kernels, Verdict},
 };
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::text::{count, table};
 
-pub fn diagnosis_json(diagnosis: &Diagnosis) -> Value {
+pub(crate) fn diagnosis_json(diagnosis: &Diagnosis) -> Value {
     let target = &diagnosis.target.target;
     let mut packages = Vec::new();
     for (package, kernels) in &diagnosis.report.kernels {
@@ -31,7 +31,7 @@ pub fn diagnosis_json(diagnosis: &Diagnosis) -> Value {
     })
 }
 
-pub fn diagnosis_text(diagnosis: &Diagnosis) -> String {
+pub(crate) fn diagnosis_text(diagnosis: &Diagnosis) -> String {
     let report = &diagnosis.report;
     let mut text = format!("{}  {}", style("Target").bold(), diagnosis.target);
     if diagnosis.target_is_remembered {
@@ -62,7 +62,7 @@ pub fn diagnosis_text(diagnosis: &Diagnosis) -> String {
 }
 
 /// A row for each package, with a verdict for each device.
-fn kernel_table(packages: &[(String, Kernels)], gpu: Option<&Gpu>) -> String {
+fn kernel_table(packages: &[(String, std::sync::Arc<Kernels>)], gpu: Option<&Gpu>) -> String {
     let mut heading = vec!["Package".to_owned()];
     if let Some(gpu) = gpu {
         heading.extend(gpu.devices.iter().map(|device| device.sm()));

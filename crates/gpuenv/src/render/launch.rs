@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::text::{count, table};
 
-pub fn launch_json(report: &LaunchReport) -> Value {
+pub(crate) fn launch_json(report: &LaunchReport) -> Value {
     let mut json = json!(report);
     json["ok"] = report.passed().into();
     json
 }
 
-pub fn launch_text(report: &LaunchReport) -> String {
+pub(crate) fn launch_text(report: &LaunchReport) -> String {
     if let Some(problem) = &report.problem {
         let label = style("Nothing was launched:").red().bold();
         return format!(

@@ -2,12 +2,12 @@
 
 use console::style;
 use gpuenv_engine::Diagnosis;
-use gpuenv_gpu::kernels::Verdict;
+use gpuenv_model::kernels::Verdict;
 
 use super::text::table;
 
 /// A row for each library that cannot run on a device, in a package that can.
-pub fn unserving_libraries_text(diagnosis: &Diagnosis) -> Option<String> {
+pub(crate) fn unserving_libraries_text(diagnosis: &Diagnosis) -> Option<String> {
     let gpu = diagnosis.target.target.gpu_with_devices()?;
     let heading = ["Package", "Library", "Fails on", "Machine code", "PTX"];
     let mut rows = vec![heading.map(|cell| style(cell).bold().to_string()).to_vec()];

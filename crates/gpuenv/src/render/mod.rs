@@ -9,13 +9,13 @@ mod report;
 mod text;
 mod wheels;
 
-pub use diagnosis::{diagnosis_json, diagnosis_text};
-pub use launch::{launch_json, launch_text};
-pub use libraries::unserving_libraries_text;
-pub use package::{
+pub(crate) use diagnosis::{diagnosis_json, diagnosis_text};
+pub(crate) use launch::{launch_json, launch_text};
+pub(crate) use libraries::unserving_libraries_text;
+pub(crate) use package::{
     ListedHash, add_fields, explicit_list, package_json, variant_label, virtual_package,
     wheel_json, whole_record_json,
 };
-pub use plan::{consequences, locked_target_line, plan_text};
-pub use report::{ChangeReport, error_json};
-pub use text::{cleanup, count, size, table};
+pub(crate) use plan::{consequences, locked_target_line, plan_text};
+pub(crate) use report::{ChangeReport, error_json};
+pub(crate) use text::{cleanup, count, size, table};

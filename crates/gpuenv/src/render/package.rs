@@ -2,14 +2,14 @@
 
 use gpuenv_channel::ChannelNames;
 use gpuenv_engine::{Result, platform_of};
-use gpuenv_gpu::CudaVersion;
+use gpuenv_model::{CudaVersion, Variant};
 use gpuenv_prefix::wheels::Wheel;
-use gpuenv_solve::{Variant, graph::name_of};
+use gpuenv_solve::graph::name_of;
 use rattler_conda_types::{GenericVirtualPackage, PackageRecord, RepoDataRecord};
 use serde_json::{Value, json};
 
 /// conda's keys, with conda's meanings.
-pub fn package_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value {
+pub(crate) fn package_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value {
     let package = &record.package_record;
     json!({
         "name": name_of(record),
@@ -21,7 +21,7 @@ pub fn package_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value 
         "base_url": record.channel.as_deref().map(|url| url.trim_end_matches('/')),
         "platform": package.subdir,
         "subdir": package.subdir,
-        "dist_name": gpuenv_prefix::dist_name(record),
+        "dist_name": gpuenv_store::dist_name(record),
         "fn": record.identifier.to_string(),
         "url": record.url.as_str(),
         "sha256": package.sha256.map(hex::encode),
@@ -30,21 +30,21 @@ pub fn package_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value 
 }
 
 /// Every field of the package's repodata, and then the keys that all our packages have.
-pub fn whole_record_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value {
+pub(crate) fn whole_record_json(record: &RepoDataRecord, names: &ChannelNames<'_>) -> Value {
     let mut whole = json!(record.package_record);
     add_fields(&mut whole, package_json(record, names));
     whole
 }
 
 /// Both are objects, and the fields of `more` win.
-pub fn add_fields(object: &mut Value, more: Value) {
+pub(crate) fn add_fields(object: &mut Value, more: Value) {
     if let (Value::Object(fields), Value::Object(more)) = (object, more) {
         fields.extend(more);
     }
 }
 
 /// The keys of [`package_json`], with the values that conda gives a package from pip.
-pub fn wheel_json(Wheel { name, version, .. }: &Wheel) -> Value {
+pub(crate) fn wheel_json(Wheel { name, version, .. }: &Wheel) -> Value {
     json!({
         "name": name,
         "version": version,
@@ -64,7 +64,7 @@ pub fn wheel_json(Wheel { name, version, .. }: &Wheel) -> Value {
 }
 
 /// "CPU", "CUDA 12.9", or nothing for a build that is the same everywhere.
-pub fn variant_label(variant: Variant, toolkit: Option<CudaVersion>) -> String {
+pub(crate) fn variant_label(variant: Variant, toolkit: Option<CudaVersion>) -> String {
     match (variant, toolkit) {
         (Variant::Neutral, _) => String::new(),
         (Variant::CUDA, Some(toolkit)) => format!("{variant} {toolkit}"),
@@ -73,21 +73,21 @@ pub fn variant_label(variant: Variant, toolkit: Option<CudaVersion>) -> String {
 }
 
 /// "__cuda=12.4=0".
-pub fn virtual_package(package: &GenericVirtualPackage) -> String {
+pub(crate) fn virtual_package(package: &GenericVirtualPackage) -> String {
     let name = package.name.as_normalized();
     format!("{name}={}={}", package.version, package.build_string)
 }
 
 /// The hash that follows each URL of an explicit list.
 #[derive(Clone, Copy)]
-pub enum ListedHash {
+pub(crate) enum ListedHash {
     None,
     Md5,
     Sha256,
 }
 
 /// An `@EXPLICIT` list, dependencies first.
-pub fn explicit_list(records: Vec<RepoDataRecord>, hash: ListedHash) -> Result<String> {
+pub(crate) fn explicit_list(records: Vec<RepoDataRecord>, hash: ListedHash) -> Result<String> {
     let platform = platform_of(&records, None)?;
     let mut text = format!(
         "# To recreate: gpuenv create -n NAME -f THIS_FILE\n# platform: {platform}\n@EXPLICIT"

@@ -3,8 +3,8 @@
 use console::style;
 use gpuenv_channel::ChannelNames;
 use gpuenv_engine::{LockedTarget, PackageSource, Plan, Proposal, download_size};
-use gpuenv_gpu::facts::FACTS;
-use gpuenv_solve::{Variant, graph::name_of, targeting::Origin};
+use gpuenv_model::{Variant, facts::FACTS};
+use gpuenv_solve::{graph::name_of, targeting::Origin};
 use rattler_conda_types::RepoDataRecord;
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 const SHOWN_CHOICES: usize = 3;
 
 /// New dependencies are only counted unless `verbose`. Whatever changes or goes is always listed.
-pub fn plan_text(plan: &Plan, names: &ChannelNames<'_>, verbose: bool) -> String {
+pub(crate) fn plan_text(plan: &Plan, names: &ChannelNames<'_>, verbose: bool) -> String {
     let label = |text| style(text).bold().to_string();
     let mut heading = vec![vec![
         label("Environment"),
@@ -188,7 +188,7 @@ fn matters_to_user(plan: &Plan, record: &RepoDataRecord) -> bool {
 }
 
 /// What going ahead costs, whether or not the user is asked.
-pub fn consequences(proposal: &Proposal) -> String {
+pub(crate) fn consequences(proposal: &Proposal) -> String {
     let download = download_sentence(proposal);
     if proposal.replaces_environment {
         return format!("{download} This replaces the environment that is there.");
@@ -213,7 +213,7 @@ fn download_sentence(proposal: &Proposal) -> String {
 }
 
 /// "linux-64, 12.4: 90 packages, pytorch 2.10.0 CUDA 12.9".
-pub fn locked_target_line(locked: &LockedTarget) -> String {
+pub(crate) fn locked_target_line(locked: &LockedTarget) -> String {
     let packages = count(locked.packages.len() + locked.wheel_count, "package");
     let mut line = format!("{}, {}: {packages}", locked.platform, locked.target);
     for choice in locked.choices.iter().take(SHOWN_CHOICES) {

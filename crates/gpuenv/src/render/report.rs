@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use gpuenv_channel::{ChannelNames, redact};
-use gpuenv_engine::{Error, Proposal, Warning};
-use gpuenv_gpu::{CudaVersion, Target};
+use gpuenv_engine::{Error, Proposal};
+use gpuenv_model::{CudaVersion, Target, Warning};
 use gpuenv_pypi::WheelPlan;
 use gpuenv_solve::Choice;
 use rattler_conda_types::RepoDataRecord;
@@ -15,7 +15,7 @@ use super::{
     wheels::{pip_summary, planned_wheel_json},
 };
 
-pub fn error_json(error: &Error) -> Value {
+pub(crate) fn error_json(error: &Error) -> Value {
     json!({
         "success": false,
         "error": error.code,
@@ -25,7 +25,7 @@ pub fn error_json(error: &Error) -> Value {
 }
 
 #[derive(Default)]
-pub struct ChangeReport<'a> {
+pub(crate) struct ChangeReport<'a> {
     pub fetch: &'a [RepoDataRecord],
     pub link: &'a [RepoDataRecord],
     pub unlink: &'a [RepoDataRecord],
@@ -37,7 +37,7 @@ pub struct ChangeReport<'a> {
 }
 
 impl<'a> ChangeReport<'a> {
-    pub fn of(proposal: &'a Proposal) -> Self {
+    pub(crate) fn of(proposal: &'a Proposal) -> Self {
         let plan = &proposal.plan;
         Self {
             fetch: &proposal.downloads,
@@ -51,7 +51,7 @@ impl<'a> ChangeReport<'a> {
         }
     }
 
-    pub fn to_json(
+    pub(crate) fn to_json(
         &self,
         prefix: &Path,
         dry_run: bool,

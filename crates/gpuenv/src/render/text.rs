@@ -4,7 +4,7 @@ use console::{Alignment, measure_text_width, pad_str};
 use gpuenv_engine::Cleanup;
 
 /// Rows with their columns aligned. A row's last cell may be of any length.
-pub fn table(rows: &[Vec<String>]) -> String {
+pub(crate) fn table(rows: &[Vec<String>]) -> String {
     let column_count = rows.iter().map(Vec::len).max().unwrap_or(0);
     let mut widths = vec![0; column_count];
     for (_, padded_cells) in rows.iter().filter_map(|row| row.split_last()) {
@@ -24,7 +24,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
     lines.join("\n")
 }
 
-pub fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     match bytes {
         ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
         1_000_000..1_000_000_000 => format!("{:.0} MB", bytes as f64 / 1e6),
@@ -33,7 +33,7 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// "1 package", "2 packages", "2 dependencies".
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     match (number, noun.strip_suffix('y')) {
         (1, _) => format!("1 {noun}"),
         (_, Some(stem)) => format!("{number} {stem}ies"),
@@ -42,7 +42,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// "3 MB from /cache (2 unused packages)".
-pub fn cleanup(cleanup: &Cleanup) -> String {
+pub(crate) fn cleanup(cleanup: &Cleanup) -> String {
     let packages = count(cleanup.unused_packages, "unused package");
     format!(
         "{} from {} ({packages})",

@@ -4,10 +4,14 @@ use gpuenv_engine::{Error, Event, Frontend, Question, Result};
 
 use super::{
     output::print,
-    prompt::{self, DefaultAnswer},
+    prompt::{
+        DefaultAnswer, {self},
+    },
     terminal::Terminal,
 };
-use crate::render::{self, count, size};
+use crate::render::{
+    count, size, {self},
+};
 
 /// Where there is no bar, downloads of this size get a line of their own.
 const NOTABLE_SIZE: u64 = 20_000_000;
@@ -104,7 +108,6 @@ impl Frontend for Terminal {
                 let text = format!("Remove {}?", render::cleanup(cleanup));
                 prompt::confirm(&text, DefaultAnswer::Yes)
             }
-            _ => Err(Error::usage("this needs `-y`")),
         }
     }
 }

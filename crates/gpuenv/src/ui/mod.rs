@@ -6,7 +6,6 @@ mod progress;
 mod prompt;
 mod terminal;
 
-pub use output::{check_output, judge_output_failure, print, print_json, report_error};
-pub use terminal::Terminal;
-
-pub use prompt::{DefaultAnswer, confirm};
+pub(crate) use output::{check_output, judge_output_failure, print, print_json, report_error};
+pub(crate) use prompt::{DefaultAnswer, confirm};
+pub(crate) use terminal::Terminal;

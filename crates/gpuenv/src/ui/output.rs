@@ -2,7 +2,9 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     sync::OnceLock,
 };
 
@@ -16,7 +18,7 @@ use crate::render::error_json;
 static OUTPUT_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 /// Writes a line of data. A failure is kept for [`check_output`].
-pub fn print(text: impl Display) {
+pub(crate) fn print(text: impl Display) {
     let mut output = io::stdout().lock();
     // Later lines might fit again, and would hide the gap.
     if OUTPUT_FAILURE.get().is_some() {
@@ -28,12 +30,12 @@ pub fn print(text: impl Display) {
 }
 
 /// Fails if any of the data was lost.
-pub fn check_output() -> Result<()> {
+pub(crate) fn check_output() -> Result<()> {
     OUTPUT_FAILURE.get().map_or(Ok(()), judge_output_failure)
 }
 
 /// A reader that has gone away, as `head` does, is no error.
-pub fn judge_output_failure(failure: &io::Error) -> Result<()> {
+pub(crate) fn judge_output_failure(failure: &io::Error) -> Result<()> {
     if failure.kind() == io::ErrorKind::BrokenPipe {
         return Ok(());
     }
@@ -42,7 +44,7 @@ pub fn judge_output_failure(failure: &io::Error) -> Result<()> {
         .hint("make room, or send it elsewhere; only the output is lost, and no change is undone"))
 }
 
-pub fn print_json(value: &impl Serialize) {
+pub(crate) fn print_json(value: &impl Serialize) {
     print(serde_json::to_string_pretty(value).unwrap_or_default());
 }
 
@@ -52,7 +54,7 @@ pub(super) fn print_message(text: impl Display) {
 }
 
 /// Shows an error, and returns the exit status that goes with it.
-pub fn report_error(error: &Error, json: bool) -> u8 {
+pub(crate) fn report_error(error: &Error, json: bool) -> u8 {
     if json {
         print_json(&error_json(error));
     }

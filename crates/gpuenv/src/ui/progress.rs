@@ -24,7 +24,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn start(&self, activity: Activity) {
+    pub(super) fn start(&self, activity: Activity) {
         let (template, length) = match activity {
             Activity::Downloading { bytes } => (DOWNLOAD_BAR, Some(bytes)),
             _ => (SPINNER, None),
@@ -39,18 +39,18 @@ impl Progress {
         *self.slot() = Some(bar);
     }
 
-    pub fn set_aim(&self, aim: &str) {
+    pub(super) fn set_aim(&self, aim: &str) {
         *lock(&self.aim) = Some(aim.to_owned());
     }
 
-    pub fn finish(&self) {
+    pub(super) fn finish(&self) {
         if let Some(bar) = self.slot().take() {
             bar.finish_and_clear();
         }
     }
 
     /// The one that is being drawn, if any is.
-    pub fn bar(&self) -> Option<ProgressBar> {
+    pub(super) fn bar(&self) -> Option<ProgressBar> {
         self.slot().clone()
     }
 
@@ -92,6 +92,5 @@ fn label(activity: Activity) -> &'static str {
         Activity::Removing => "Removing",
         Activity::Examining => "Examining",
         Activity::Launching => "Launching",
-        _ => "Working",
     }
 }

@@ -1,12 +1,14 @@
 //! Questions to the user.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{
+    IsTerminal, Write, {self},
+};
 
 use gpuenv_engine::{Error, ErrorCode, Result};
 
 /// What an empty answer means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum DefaultAnswer {
+pub(crate) enum DefaultAnswer {
     Yes,
     No,
 }
@@ -23,7 +25,7 @@ pub(super) fn require_terminal() -> Result<()> {
 }
 
 /// Fails unless the answer is yes.
-pub fn confirm(question: &str, default: DefaultAnswer) -> Result<()> {
+pub(crate) fn confirm(question: &str, default: DefaultAnswer) -> Result<()> {
     require_terminal()?;
     let choices = match default {
         DefaultAnswer::Yes => "[Y/n]",

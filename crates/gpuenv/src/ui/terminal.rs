@@ -3,17 +3,19 @@
 use std::{
     env,
     fmt::Display,
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use console::style;
-use gpuenv_engine::{Warning, WarningCode};
+use gpuenv_model::{Warning, WarningCode};
 
 use super::{output::print_message, progress::Progress};
 use crate::cli::Global;
 
-pub struct Terminal {
+pub(crate) struct Terminal {
     pub json: bool,
     pub(super) quiet: bool,
     pub verbose: bool,
@@ -23,7 +25,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(global: &Global) -> Self {
+    pub(crate) fn new(global: &Global) -> Self {
         let can_draw =
             io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb");
         // The lines of a log would tear a bar apart.
@@ -39,7 +41,7 @@ impl Terminal {
     }
 
     /// A message that `-q` and `--json` leave out.
-    pub fn say(&self, text: impl Display) {
+    pub(crate) fn say(&self, text: impl Display) {
         if !self.quiet && !self.json {
             self.say_always(text);
         }
@@ -78,7 +80,7 @@ impl Terminal {
             .retain(|warning| !withdrawn.contains(warning));
     }
 
-    pub fn warnings(&self) -> Vec<Warning> {
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
         self.lock_warnings().clone()
     }
 

@@ -1,6 +1,6 @@
 //! The commands in a wheel's `entry_points.txt`, and the Python code that starts each.
 
-use crate::relative_path::is_plain_path;
+use gpuenv_store::relative_path::is_plain_path;
 
 /// The sections of `entry_points.txt` that define commands.
 const COMMAND_SECTIONS: [&str; 2] = ["console_scripts", "gui_scripts"];
@@ -37,7 +37,7 @@ impl Command {
     }
 
     /// The Python code, without a shebang.
-    pub fn script(&self) -> String {
+    pub(crate) fn script(&self) -> String {
         let Self {
             module, function, ..
         } = self;

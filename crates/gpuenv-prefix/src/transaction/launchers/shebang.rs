@@ -5,7 +5,7 @@
 
 use std::io;
 
-use crate::relative_path::split;
+use gpuenv_store::relative_path::split;
 
 /// Older kernels read no more of a script's first line than this.
 const MAX_SHEBANG_LENGTH: usize = if cfg!(target_os = "macos") { 512 } else { 127 };

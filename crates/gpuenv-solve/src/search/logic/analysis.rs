@@ -9,7 +9,7 @@ pub(super) struct Analysis<'t, R> {
 }
 
 impl<'t, R> Analysis<'t, R> {
-    pub fn new(trail: &'t Trail<R>, conflict: &[Literal]) -> Self {
+    pub(super) fn new(trail: &'t Trail<R>, conflict: &[Literal]) -> Self {
         let mut analysis = Self {
             trail,
             literals: Vec::new(),
@@ -21,13 +21,13 @@ impl<'t, R> Analysis<'t, R> {
     }
 
     /// The latest change that the conflict needs.
-    pub fn latest(&self) -> Option<&'t Change<R>> {
+    pub(super) fn latest(&self) -> Option<&'t Change<R>> {
         let position = self.positions().max()?;
         Some(&self.trail.changes[position])
     }
 
     /// The level from which all literals but the latest are false.
-    pub fn level_of_others(&self) -> usize {
+    pub(super) fn level_of_others(&self) -> usize {
         let latest = self.positions().max();
         let others = self
             .positions()
@@ -38,7 +38,7 @@ impl<'t, R> Analysis<'t, R> {
     }
 
     /// Replaces the need for a change with the causes of that change. `reason` has forced it.
-    pub fn resolve(&mut self, change: &Change<R>, reason: &[Literal]) {
+    pub(super) fn resolve(&mut self, change: &Change<R>, reason: &[Literal]) {
         for literal in reason {
             let is_same = |(own, _): &(Literal, usize)| own.variable == literal.variable;
             let Some(index) = self.literals.iter().position(is_same) else {
@@ -55,7 +55,7 @@ impl<'t, R> Analysis<'t, R> {
         }
     }
 
-    pub fn into_clause(self) -> Vec<Literal> {
+    pub(super) fn into_clause(self) -> Vec<Literal> {
         self.literals
             .into_iter()
             .map(|(literal, _)| literal)

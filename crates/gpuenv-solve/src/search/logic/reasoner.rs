@@ -73,6 +73,8 @@ pub(crate) struct Reasoner<T> {
     activity: Vec<f64>,
     activity_step: f64,
     pub conflicts: usize,
+    /// How often it has looked at a clause, which measures its work on any machine.
+    pub steps: u64,
 }
 
 impl<T> Default for Reasoner<T> {
@@ -87,45 +89,46 @@ impl<T> Default for Reasoner<T> {
             activity: Vec::new(),
             activity_step: 1.0,
             conflicts: 0,
+            steps: 0,
         }
     }
 }
 
 impl<T> Reasoner<T> {
-    pub fn add_variable(&mut self) -> Variable {
+    pub(crate) fn add_variable(&mut self) -> Variable {
         self.watchers.push(Watchers::default());
         self.activity.push(0.0);
         self.trail.add_variable()
     }
 
-    pub fn domain(&self, variable: Variable) -> &Values {
+    pub(crate) fn domain(&self, variable: Variable) -> &Values {
         self.trail.domain(variable)
     }
 
     /// The variables that cannot be absent, in the order in which that became known.
-    pub fn required(&self) -> &[Variable] {
+    pub(crate) fn required(&self) -> &[Variable] {
         &self.trail.required
     }
 
-    pub fn activity(&self, variable: Variable) -> f64 {
+    pub(crate) fn activity(&self, variable: Variable) -> f64 {
         self.activity[variable.0]
     }
 
-    pub fn level(&self) -> usize {
+    pub(crate) fn level(&self) -> usize {
         self.trail.level()
     }
 
     /// Whether `propagate` has nothing to do. Only then may a level be opened.
-    pub fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_at_rest(&self) -> bool {
         self.unchecked.is_empty() && self.propagated == self.trail.changes.len()
     }
 
-    pub fn open_level(&mut self) {
+    pub(crate) fn open_level(&mut self) {
         self.trail.open_level();
     }
 
     /// Makes a literal true until its level is undone. It returns false if the literal is false.
-    pub fn decide(&mut self, literal: &Literal) -> bool {
+    pub(crate) fn decide(&mut self, literal: &Literal) -> bool {
         let is_possible = !self.trail.is_false(literal);
         if is_possible {
             self.trail.narrow(literal, None);
@@ -134,7 +137,7 @@ impl<T> Reasoner<T> {
     }
 
     /// Undoes the levels above this one.
-    pub fn retreat_to(&mut self, level: usize) {
+    pub(crate) fn retreat_to(&mut self, level: usize) {
         self.trail.retreat_to(level);
         let length = self.trail.changes.len();
         self.propagated = self.propagated.min(length);
@@ -150,7 +153,7 @@ impl<T> Reasoner<T> {
 
     /// Adds a clause and applies it. It returns false if all its literals are false, and the next
     /// `propagate` then reports that conflict.
-    pub fn add_clause(&mut self, literals: Vec<Literal>, meaning: T) -> bool {
+    pub(crate) fn add_clause(&mut self, literals: Vec<Literal>, meaning: T) -> bool {
         let clause = self.store(one_for_each_variable(literals), Origin::Given(meaning));
         let holds = self.check_late(clause).is_ok();
         if !holds {
@@ -182,7 +185,7 @@ impl<T> Reasoner<T> {
     }
 
     /// Narrows the domains as far as the clauses force. The error is a clause that cannot hold.
-    pub fn propagate(&mut self) -> Result<(), ClauseId> {
+    pub(crate) fn propagate(&mut self) -> Result<(), ClauseId> {
         while let Some(&clause) = self.unchecked.front() {
             self.check_late(clause)?;
             self.unchecked.pop_front();
@@ -206,6 +209,7 @@ impl<T> Reasoner<T> {
         let before = &self.trail.changes[position].before;
         let domain = self.trail.domain(variable);
         let mut weakened = Vec::new();
+        self.steps += watchers.watches.len() as u64;
         for watch in &mut watchers.watches {
             let witness = watch.witness as usize;
             if domain.contains(witness) || !before.contains(witness) {
@@ -233,6 +237,7 @@ impl<T> Reasoner<T> {
     /// If only one literal of the clause is not false, it makes that one true and returns true.
     fn check(&mut self, clause: ClauseId, may_be_late: bool) -> Result<bool, ClauseId> {
         let literals = &self.clauses[clause.0 as usize].literals;
+        self.steps += literals.len() as u64;
         let mut open = literals
             .iter()
             .filter(|literal| !self.trail.is_false(literal));
@@ -252,7 +257,7 @@ impl<T> Reasoner<T> {
     ///
     /// It returns false if the levels up to `floor` cause the conflict by themselves. The caller
     /// must then retreat below `floor`.
-    pub fn learn(&mut self, conflict: ClauseId, floor: usize) -> bool {
+    pub(crate) fn learn(&mut self, conflict: ClauseId, floor: usize) -> bool {
         self.conflicts += 1;
         let mut analysis = Analysis::new(&self.trail, &self.clauses[conflict.0 as usize].literals);
         let mut causes = vec![conflict];
@@ -293,7 +298,7 @@ impl<T> Reasoner<T> {
     }
 
     /// What the given clauses behind the latest conflict stand for, the nearest first.
-    pub fn grounds_of_conflict(&self) -> Vec<&T> {
+    pub(crate) fn grounds_of_conflict(&self) -> Vec<&T> {
         let mut grounds = Vec::new();
         let mut pending: VecDeque<_> = self.unchecked.front().copied().into_iter().collect();
         let mut seen = FxHashSet::default();

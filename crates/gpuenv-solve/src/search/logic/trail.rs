@@ -15,7 +15,7 @@ pub(crate) struct Literal {
 }
 
 impl Literal {
-    pub fn negated(self) -> Self {
+    pub(crate) fn negated(self) -> Self {
         Self {
             variable: self.variable,
             values: self.values.complement(),
@@ -60,7 +60,7 @@ impl<R> Default for Trail<R> {
 }
 
 impl<R> Trail<R> {
-    pub fn add_variable(&mut self) -> Variable {
+    pub(super) fn add_variable(&mut self) -> Variable {
         self.domains.push(Domain {
             values: Values::all(),
             history: Vec::new(),
@@ -68,24 +68,24 @@ impl<R> Trail<R> {
         Variable(self.domains.len() - 1)
     }
 
-    pub fn domain(&self, variable: Variable) -> &Values {
+    pub(super) fn domain(&self, variable: Variable) -> &Values {
         &self.domains[variable.0].values
     }
 
-    pub fn level(&self) -> usize {
+    pub(super) fn level(&self) -> usize {
         self.level_starts.len()
     }
 
-    pub fn open_level(&mut self) {
+    pub(super) fn open_level(&mut self) {
         self.level_starts.push(self.changes.len());
     }
 
-    pub fn is_false(&self, literal: &Literal) -> bool {
+    pub(super) fn is_false(&self, literal: &Literal) -> bool {
         !self.domain(literal.variable).intersects(&literal.values)
     }
 
     /// Makes a literal true that is not false.
-    pub fn narrow(&mut self, literal: &Literal, reason: Option<R>) {
+    pub(super) fn narrow(&mut self, literal: &Literal, reason: Option<R>) {
         let level = self.level();
         let domain = &mut self.domains[literal.variable.0];
         if domain.values.is_subset(&literal.values) {
@@ -105,7 +105,7 @@ impl<R> Trail<R> {
     }
 
     /// The position of the change that made a false literal false. `None` if it has no values.
-    pub fn falsifier(&self, literal: &Literal) -> Option<usize> {
+    pub(super) fn falsifier(&self, literal: &Literal) -> Option<usize> {
         let history = &self.domains[literal.variable.0].history;
         let was_open =
             |position: &usize| self.changes[*position].before.intersects(&literal.values);
@@ -113,7 +113,7 @@ impl<R> Trail<R> {
     }
 
     /// Undoes the levels above this one.
-    pub fn retreat_to(&mut self, level: usize) {
+    pub(super) fn retreat_to(&mut self, level: usize) {
         let Some(&start) = self.level_starts.get(level) else {
             return;
         };

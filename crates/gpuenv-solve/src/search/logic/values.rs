@@ -21,15 +21,15 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    pub fn all() -> Self {
+    pub(crate) fn all() -> Self {
         Self::default().complement()
     }
 
-    pub fn only(value: usize) -> Self {
+    pub(crate) fn only(value: usize) -> Self {
         Self::range(value..value + 1)
     }
 
-    pub fn range(range: Range<usize>) -> Self {
+    pub(crate) fn range(range: Range<usize>) -> Self {
         if range.is_empty() {
             return Self::default();
         }
@@ -45,7 +45,7 @@ impl Values {
     }
 
     /// Adds a value to a set that does not allow absence.
-    pub fn insert(&mut self, value: usize) {
+    pub(crate) fn insert(&mut self, value: usize) {
         let position = value / BITS;
         if self.words.is_empty() {
             self.start = position;
@@ -59,7 +59,7 @@ impl Values {
         self.words[position - self.start] |= 1 << (value % BITS);
     }
 
-    pub fn complement(mut self) -> Self {
+    pub(crate) fn complement(mut self) -> Self {
         for word in &mut self.words {
             *word = !*word;
         }
@@ -67,16 +67,16 @@ impl Values {
         self
     }
 
-    pub fn allows_absence(&self) -> bool {
+    pub(crate) fn allows_absence(&self) -> bool {
         self.has_rest
     }
 
-    pub fn contains(&self, value: usize) -> bool {
+    pub(crate) fn contains(&self, value: usize) -> bool {
         self.word(value / BITS) >> (value % BITS) & 1 == 1
     }
 
     /// Its value, if it has exactly one.
-    pub fn single(&self) -> Option<usize> {
+    pub(crate) fn single(&self) -> Option<usize> {
         match self.words[..] {
             [word] if !self.has_rest && word.is_power_of_two() => {
                 Some(self.start * BITS + word.trailing_zeros() as usize)
@@ -86,7 +86,7 @@ impl Values {
     }
 
     /// Some value that both sets hold.
-    pub fn shared_value(&self, other: &Self) -> Option<usize> {
+    pub(crate) fn shared_value(&self, other: &Self) -> Option<usize> {
         if self.has_rest && other.has_rest {
             return Some(ABSENT);
         }
@@ -96,11 +96,11 @@ impl Values {
         })
     }
 
-    pub fn intersects(&self, other: &Self) -> bool {
+    pub(crate) fn intersects(&self, other: &Self) -> bool {
         self.shared_value(other).is_some()
     }
 
-    pub fn is_subset(&self, other: &Self) -> bool {
+    pub(crate) fn is_subset(&self, other: &Self) -> bool {
         let stretch = match (self.has_rest, other.has_rest) {
             (true, false) => return false,
             (true, true) => other.stretch(),
@@ -112,11 +112,11 @@ impl Values {
             .all(|position| self.word(position) & !other.word(position) == 0)
     }
 
-    pub fn intersection(&self, other: &Self) -> Self {
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
         self.combine(other, self.stretch_of_intersection(other), |a, b| a & b)
     }
 
-    pub fn union(&self, other: &Self) -> Self {
+    pub(crate) fn union(&self, other: &Self) -> Self {
         self.combine(other, hull(self.stretch(), other.stretch()), |a, b| a | b)
     }
 

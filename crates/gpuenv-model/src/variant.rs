@@ -1,0 +1,37 @@
+//! The kind of hardware that a build is made for.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::Accelerator;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Variant {
+    Cpu,
+    /// The same on every machine, or a wrapper that leaves the choice to its backend.
+    #[default]
+    Neutral,
+    #[serde(untagged)]
+    For(Accelerator),
+}
+
+impl Variant {
+    pub const CUDA: Self = Self::For(Accelerator::Cuda);
+
+    /// Whether it is for an accelerator other than CUDA, such as ROCm.
+    pub fn is_other_accelerator(self) -> bool {
+        matches!(self, Self::For(_)) && self != Self::CUDA
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("CPU"),
+            Self::Neutral => f.write_str("any"),
+            Self::For(accelerator) => accelerator.fmt(f),
+        }
+    }
+}
