@@ -18,7 +18,6 @@
 //! goes through [`redact`] or [`public_url`] first.
 
 mod cache;
-mod causes;
 mod client;
 mod contents;
 mod credentials;
@@ -27,12 +26,9 @@ mod fetched;
 mod filter;
 mod http_client;
 mod indexes;
-mod local;
 mod location;
 mod names;
-mod oci;
 mod page;
-mod partial;
 mod proxies;
 mod repodata;
 mod retry;

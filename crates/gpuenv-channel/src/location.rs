@@ -16,11 +16,10 @@ use url::Url;
 use crate::{
     credentials::public_url,
     error::ChannelError,
+    fetched,
     fetched::{Fetched, Validity},
-    local,
-    partial::PartialFile,
     stream::{
-        ChangeWatch, IfChanged, {self},
+        ChangeWatch, IfChanged, PartialFile, {self},
     },
     transport::Transport,
 };
@@ -112,7 +111,7 @@ impl<'a> Location<'a> {
     ) -> Result<Fetched<'a>, ChannelError> {
         let Self { url, address, .. } = self;
         if self.is_local() {
-            return local::open(url, address, offset, known);
+            return fetched::open(url, address, offset, known);
         }
         let watch = ChangeWatch {
             if_changed,

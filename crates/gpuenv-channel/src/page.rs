@@ -7,7 +7,7 @@ use reqwest::header::{
 };
 use url::Url;
 
-use crate::{causes::describe, error::ChannelError, transport::Transport};
+use crate::{error::ChannelError, retry::describe, transport::Transport};
 
 const MAX_SIZE: usize = 64 << 20;
 

@@ -1,9 +1,11 @@
 //! A file on a server as a stream of bytes, which resumes when its connection breaks.
 
 use std::{
+    fs::{File, OpenOptions},
     io::{
-        Read, {self},
+        Read, Write, {self},
     },
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -22,11 +24,11 @@ use tracing::debug;
 use url::Url;
 
 use crate::{
-    causes::describe,
     credentials::redact,
     error::ChannelError,
     fetched::{Fetched, Validity},
     retry,
+    retry::describe,
     transport::Transport,
 };
 
@@ -209,5 +211,48 @@ impl Read for Stream<'_> {
 fn insert_header(headers: &mut HeaderMap, name: HeaderName, value: &str) {
     if let Ok(value) = HeaderValue::from_str(value) {
         headers.insert(name, value);
+    }
+}
+
+/// The start of a file, as far as earlier runs have downloaded it.
+pub(crate) struct PartialFile {
+    reader: File,
+    appender: File,
+    pub length: u64,
+}
+
+impl PartialFile {
+    /// Creates the file if there is none.
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let appender = OpenOptions::new().create(true).append(true).open(path)?;
+        let reader = File::open(path)?;
+        let length = appender.metadata()?.len();
+        Ok(Self {
+            reader,
+            appender,
+            length,
+        })
+    }
+
+    /// Reads the bytes on disk and then `rest`, which is appended to the file as it is read.
+    pub(crate) fn followed_by<R: Read>(self, rest: R) -> impl Read {
+        let copied_rest = CopyingReader {
+            source: rest,
+            copy: self.appender,
+        };
+        self.reader.take(self.length).chain(copied_rest)
+    }
+}
+
+struct CopyingReader<R> {
+    source: R,
+    copy: File,
+}
+
+impl<R: Read> Read for CopyingReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        self.copy.write_all(&buffer[..length])?;
+        Ok(length)
     }
 }

@@ -12,14 +12,13 @@ use tracing::debug;
 use url::Url;
 
 use crate::{
-    causes::{certificate_problem, describe},
     credentials::redact,
     error::ChannelError,
     http_client::{
-        Roots, {self},
+        RegistryPorts, Roots, {self},
     },
-    oci::RegistryPorts,
     retry,
+    retry::{certificate_problem, describe},
     settings::NetworkSettings,
 };
 

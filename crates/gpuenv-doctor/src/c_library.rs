@@ -7,10 +7,9 @@ use rayon::prelude::*;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
+    hints::first_and_rest,
     inventory::Package,
-    severity::Severity,
-    wording::first_and_rest,
 };
 
 const VIRTUAL_PACKAGE: &str = "__glibc";

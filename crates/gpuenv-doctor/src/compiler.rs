@@ -8,10 +8,9 @@ use gpuenv_solve::Kinds;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
     hints::create_command,
     inventory::Package,
-    severity::Severity,
 };
 
 pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> Option<Finding> {

@@ -12,10 +12,9 @@ use gpuenv_model::facts::FACTS;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
     libraries::is_stub,
     loader::Loader,
-    severity::Severity,
 };
 
 pub(crate) fn check(

@@ -11,10 +11,9 @@ use rayon::prelude::*;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
+    hints::first_and_rest,
     inventory::{InstalledBinary, Package, file_name},
-    severity::Severity,
-    wording::first_and_rest,
 };
 
 /// torch's namespaces as a C++ symbol spells them, each after its length.

@@ -4,8 +4,8 @@ use std::{collections::HashMap, path::Path};
 
 use gpuenv_prefix::InstalledFile;
 use gpuenv_store::{
+    disk::{Found, Inspector},
     distribution::normal_name,
-    inspect::{Found, Inspector},
     is_damaged_record,
 };
 use rattler_digest::{Sha256, compute_file_digest, parse_digest_from_hex};
@@ -13,10 +13,9 @@ use rayon::prelude::*;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
+    hints::first_and_rest,
     inventory::Package,
-    severity::Severity,
-    wording::first_and_rest,
 };
 
 const SITE_PACKAGES: &str = "/site-packages/";

@@ -1,8 +1,7 @@
-//! One problem that a check found, and the codes for the kinds of problem.
+//! What an examination finds: each problem, its kind and how serious it is.
 
+use gpuenv_model::kernels::Kernels;
 use serde::Serialize;
-
-use crate::severity::Severity;
 
 /// The kind of a finding. Scripts match on its name, such as `jit-only`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -62,6 +61,25 @@ impl Finding {
             || self.code == FindingCode::ModifiedFile
             || self.code == FindingCode::DamagedRecord
     }
+}
+
+/// How serious a finding is. Errors sort first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Something will not run.
+    Error,
+    /// Something may not run, or will run slowly.
+    Warning,
+}
+
+/// The result of an examination.
+#[derive(Debug)]
+pub struct Report {
+    /// The name and the GPU code of each package that has some.
+    pub kernels: Vec<(String, std::sync::Arc<Kernels>)>,
+    /// Errors come first.
+    pub findings: Vec<Finding>,
 }
 
 #[cfg(test)]

@@ -7,10 +7,9 @@ use gpuenv_solve::System;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
     hints::switch_hint,
     inventory::Package,
-    severity::Severity,
 };
 
 pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> Vec<Finding> {

@@ -1,4 +1,4 @@
-//! The commands that replace a package, in a conda environment and in a plain one.
+//! The words of findings: lists of names, and the commands that replace a package.
 
 use crate::{examination::Examination, inventory::Package};
 
@@ -34,4 +34,13 @@ fn python_version_in(path: &str) -> Option<&str> {
     let (before, _) = path.split_once("/site-packages/")?;
     let (_, version) = before.split_once("/python")?;
     Some(version.trim_end_matches('t'))
+}
+
+/// Names the first of `count` items: "a", or "a and 2 more".
+pub(crate) fn first_and_rest(first: &str, count: usize) -> String {
+    if count > 1 {
+        format!("{first} and {} more", count - 1)
+    } else {
+        first.to_owned()
+    }
 }

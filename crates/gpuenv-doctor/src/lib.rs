@@ -33,14 +33,9 @@ mod inventory;
 mod libraries;
 mod loader;
 mod mixed_cuda;
-mod report;
 mod run;
-mod severity;
 #[cfg(test)]
 mod tests;
-mod wording;
 
 pub use examination::Examination;
-pub use finding::{Finding, FindingCode};
-pub use report::Report;
-pub use severity::Severity;
+pub use finding::{Finding, FindingCode, Report, Severity};

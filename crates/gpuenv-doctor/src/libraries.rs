@@ -9,11 +9,10 @@ use gpuenv_model::facts::FACTS;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
     hints::create_command,
     inventory::{InstalledBinary, Package},
     loader::Loader,
-    severity::Severity,
 };
 
 /// Wheels keep the binaries that they take from the toolkit below a folder of this name.

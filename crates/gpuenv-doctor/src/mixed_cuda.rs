@@ -6,10 +6,9 @@ use gpuenv_model::CudaVersion;
 
 use crate::{
     examination::Examination,
-    finding::{Finding, FindingCode},
+    finding::{Finding, FindingCode, Severity},
     hints::switch_hint,
     inventory::Package,
-    severity::Severity,
 };
 
 pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> Option<Finding> {

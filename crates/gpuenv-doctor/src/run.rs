@@ -3,8 +3,8 @@
 use gpuenv_store::DiskError;
 
 use crate::{
-    c_library, compiler, driver, examination::Examination, extensions, files, hardware, inventory,
-    libraries, loader::Loader, mixed_cuda, report::Report,
+    c_library, compiler, driver, examination::Examination, extensions, files, finding::Report,
+    hardware, inventory, libraries, loader::Loader, mixed_cuda,
 };
 
 impl Examination<'_> {

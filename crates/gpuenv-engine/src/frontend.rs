@@ -7,7 +7,7 @@ use gpuenv_model::Warning;
 
 use crate::{
     error::{Error, ErrorCode, Result},
-    outcome::{Cleanup, LockedTarget, Proposal},
+    plan::{Cleanup, LockedTarget, Proposal},
 };
 
 /// The engine's link to the user. Events come from several threads.

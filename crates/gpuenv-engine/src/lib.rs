@@ -85,17 +85,14 @@ mod environments;
 mod error;
 mod fetching;
 mod frontend;
-mod input_file;
 mod inputs;
 mod kernels;
 mod launching;
 mod lock;
 mod machine;
 mod network;
-mod outcome;
 mod plan;
 mod planning;
-mod platform;
 mod queries;
 mod records;
 mod relaxing;
@@ -126,12 +123,10 @@ pub use launching::{
 };
 pub use lock::{LockRequest, check_lock, lock};
 pub use machine::{Machine, NamedTarget, cuda_packages, parse_gpu_flag};
-pub use outcome::{Cleanup, LockedTarget, Outcome, Proposal, Status};
-pub use plan::{PackageSource, Plan};
-pub use platform::{native_platform, platform_of};
+pub use plan::{Cleanup, LockedTarget, Outcome, PackageSource, Plan, Proposal, Status};
 pub use queries::{
     Diagnosis, DoctorRequest, Explanation, ExportForm, Listing, Overview, SearchRequest,
     SearchResults, WhyRequest, doctor, export, list, overview, search, why,
 };
-pub use records::{download_size, toolkit_of};
+pub use records::{download_size, native_platform, platform_of, toolkit_of};
 pub use request::{Action, ApplyOptions, Intent, PackageRequest, Removal, Request};

@@ -1,5 +1,7 @@
 //! What packages' records say, without a solve.
 
+use std::env;
+
 use gpuenv_index::name_of_spec;
 use gpuenv_model::{CudaVersion, Gpu, Target, Variant, facts::FACTS};
 use gpuenv_solve::{
@@ -9,7 +11,9 @@ use gpuenv_solve::{
     },
     variant_of,
 };
-use rattler_conda_types::RepoDataRecord;
+use rattler_conda_types::{RepoDataRecord, Subdir};
+
+use crate::error::{Error, ErrorCode, Result};
 
 /// Whether the record is a CUDA build by its own fields, and so may hold kernels itself.
 pub(crate) fn is_cuda(record: &RepoDataRecord) -> bool {
@@ -81,4 +85,31 @@ pub fn download_size<'a>(records: impl IntoIterator<Item = &'a RepoDataRecord>) 
         .into_iter()
         .filter_map(|record| record.package_record.size)
         .fold(0, u64::saturating_add)
+}
+
+pub fn native_platform() -> Result<Subdir> {
+    Subdir::current().ok_or_else(|| {
+        Error::usage("conda has no packages for this system").hint("name one with `--platform`")
+    })
+}
+
+/// The stated platform, else `CONDA_SUBDIR`, else this machine's.
+pub(crate) fn platform_or_default(stated: Option<Subdir>) -> Result<Subdir> {
+    let from_variable = match env::var("CONDA_SUBDIR") {
+        Ok(name) if !name.is_empty() => {
+            let refuse =
+                |error| Error::new(ErrorCode::BadSetting, format!("CONDA_SUBDIR: {error}"));
+            Some(name.parse::<Subdir>().map_err(refuse)?)
+        }
+        _ => None,
+    };
+    stated.or(from_variable).map_or_else(native_platform, Ok)
+}
+
+/// The stated platform, else the one that the records are for, else the default.
+pub fn platform_of(records: &[RepoDataRecord], stated: Option<Subdir>) -> Result<Subdir> {
+    let mut subdirs = records
+        .iter()
+        .filter_map(|record| record.package_record.subdir.parse().ok());
+    platform_or_default(stated.or_else(|| subdirs.find(|subdir| *subdir != Subdir::NoArch)))
 }

@@ -4,7 +4,10 @@ use std::{
     fs::{
         File, {self},
     },
-    io::{Read, Seek},
+    io::{
+        Read, Seek, SeekFrom, {self},
+    },
+    os::unix::fs::FileExt,
     path::Path,
 };
 
@@ -17,9 +20,7 @@ use object::{
     read::elf::{Dyn, FileHeader, SectionHeader, SectionTable},
 };
 
-use crate::empty_modules::read_without_empty_modules;
-#[cfg(unix)]
-use crate::positioned_file::PositionedFile;
+use crate::fatbin::read_without_empty_modules;
 
 /// What was read from one executable or shared library.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
@@ -141,4 +142,38 @@ fn fatbin_sections<'data, R: ReadRef<'data>>(
         }
     }
     ranges
+}
+
+/// Keeps its position in memory, and passes it with each read.
+///
+/// A library can hold tens of thousands of small headers, each of which takes a seek and a read.
+/// This halves the system calls for them.
+pub(crate) struct PositionedFile {
+    file: File,
+    position: u64,
+}
+
+impl PositionedFile {
+    pub(crate) fn new(file: File) -> Self {
+        Self { file, position: 0 }
+    }
+}
+
+impl Read for PositionedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.position)?;
+        self.position += length as u64;
+        Ok(length)
+    }
+}
+
+impl Seek for PositionedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
+            SeekFrom::End(_) => self.file.seek(to)?,
+        };
+        Ok(self.position)
+    }
 }

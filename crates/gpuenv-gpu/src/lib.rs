@@ -11,11 +11,9 @@
 mod devices;
 mod driver_api;
 pub mod elf;
-mod empty_modules;
 pub mod fatbin;
 pub mod launch;
 pub mod notes;
 #[cfg(unix)]
-mod positioned_file;
 pub mod probe;
 pub mod symbols;

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Damaged,
-    listing::{Listing, Rare, file_extension},
-    source::Source,
+    listing::{Listing, Rare, Source, file_extension},
 };
 
 /// The start of a block. The order and the types of its fields are the stored format.

@@ -1,15 +1,14 @@
-//! Encodes the records of one name as a block. It runs for every record of a channel.
+//! Writes the records of a subdir into a block for each name.
 
 use rattler_conda_types::RepoDataRecord;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::{
     block::BlockHeader,
-    interner::Interner,
     lenient::Texts,
     listing::{Listing, PACKED_POSITION_SIZE, Rare, file_extension, unpack_positions},
-    record::RawRecord,
-    spec::name_of_spec,
+    record::{RawRecord, name_of_spec},
 };
 
 /// Most records' rare fields fit in this many bytes.
@@ -160,4 +159,66 @@ fn encode_rare_fields(raw: &RawRecord<'_>) -> Vec<u8> {
 /// Appends the value to `bytes`.
 pub(crate) fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) {
     postcard::to_io(value, bytes).expect("strings and numbers can always be written to memory");
+}
+
+/// Gives each distinct string a position, in the order in which they are first seen.
+#[derive(Default)]
+pub(crate) struct Interner {
+    positions: FxHashMap<Box<str>, u32>,
+}
+
+impl Interner {
+    /// Returns the string's position, and adds the string if it is new.
+    pub(crate) fn intern(&mut self, text: &str) -> u32 {
+        if let Some(position) = self.positions.get(text) {
+            return *position;
+        }
+        let position = self.positions.len() as u32;
+        self.positions.insert(text.into(), position);
+        position
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.positions.len()
+    }
+
+    /// Every string, at its position.
+    pub(crate) fn table(&self) -> Vec<&str> {
+        let mut table = vec![""; self.positions.len()];
+        for (text, position) in &self.positions {
+            table[*position as usize] = text;
+        }
+        table
+    }
+}
+
+/// Collects the records of one subdir.
+#[derive(Default)]
+pub struct IndexWriter {
+    /// By package name, in lower case.
+    blocks: FxHashMap<String, BlockWriter>,
+    /// Where the packages are, if not beside the repodata (CEP 15).
+    pub base_url: Option<String>,
+}
+
+impl IndexWriter {
+    /// Adds a record to the block of its name.
+    pub fn push(&mut self, file: &str, raw: &RawRecord<'_>) {
+        let name: &str = &raw.name;
+        // Nearly every name is in lower case and already known, and then this allocates nothing.
+        if let Some(block) = self.blocks.get_mut(name) {
+            block.push(file, raw);
+            return;
+        }
+        let block = self.blocks.entry(name.to_lowercase()).or_default();
+        block.push(file, raw);
+    }
+
+    /// Each name with the bytes of its block, for [`IndexFile::write`](crate::IndexFile::write).
+    pub fn finish(self) -> Vec<(String, Vec<u8>)> {
+        self.blocks
+            .into_iter()
+            .map(|(name, block)| (name, block.finish()))
+            .collect()
+    }
 }

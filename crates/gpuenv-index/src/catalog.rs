@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::{
     block::Block,
     error::Damaged,
+    listing::Source,
     published::{Remainder, remainder_at},
-    source::Source,
 };
 
 /// The blocks of the requested packages and of everything that any of their builds depends on.

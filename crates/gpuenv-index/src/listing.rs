@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use rattler_conda_types::utils::TimestampMs;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 /// The bytes that one position takes in a packed list: a little-endian `u32`.
 pub(crate) const PACKED_POSITION_SIZE: usize = 4;
@@ -102,4 +103,16 @@ pub(crate) fn file_extension(is_conda_format: bool) -> &'static str {
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split([' ', ',']).filter(|word| !word.is_empty())
+}
+
+/// One subdir of one channel.
+#[derive(Debug, Clone)]
+pub struct Source {
+    /// The channel's base URL, without credentials.
+    pub channel: String,
+    /// The channel's place in the order of priority; zero is the highest.
+    pub priority: u16,
+    pub subdir: String,
+    /// The folder that holds the package files.
+    pub packages: Url,
 }

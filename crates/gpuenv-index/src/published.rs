@@ -2,9 +2,8 @@
 
 use crate::{
     block::{Block, BlockHeader},
-    block_writer::encode,
+    block_writer::{Interner, encode},
     error::Damaged,
-    interner::Interner,
 };
 
 /// What is left of a block without its records that were built after some time.

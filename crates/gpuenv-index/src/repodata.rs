@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use crate::{
+    block_writer::IndexWriter,
     error::RepodataError,
-    index_writer::IndexWriter,
     json_stream::{JsonStream, parse_first},
     record::RawRecord,
 };
@@ -95,7 +95,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{block::Block, file::IndexFile, json_stream::CHUNK_SIZE, source::Source};
+    use crate::{block::Block, file::IndexFile, json_stream::CHUNK_SIZE, listing::Source};
 
     /// Converts the document to an index file, and reads the records of one name back from that.
     fn records_of(name: &str, document: &[u8]) -> Vec<RepoDataRecord> {

@@ -20,7 +20,6 @@ mod input;
 pub mod lock;
 mod mapping;
 mod package_url;
-mod paths;
 pub mod pip;
 mod replace;
 mod requirement;
@@ -29,7 +28,6 @@ mod secret_names;
 pub mod secrets;
 mod settings;
 mod spec_list;
-mod spelling;
 mod text;
 mod variables;
 mod yaml;
@@ -41,7 +39,6 @@ pub use error::ManifestError;
 pub use fuzz::fuzz_readers;
 pub use input::{Input, InputReader, MAX_SPECS, Reading};
 pub use package_url::PackageUrl;
-pub use paths::absolute_path;
 pub use replace::replace_file;
 pub use settings::{
     channel_priority::ChannelPriority,
@@ -53,4 +50,4 @@ pub use settings::{
     search_path::user_condarc,
 };
 pub use text::{MAX_FILE_SIZE, read_text};
-pub use variables::{expand_variables, expand_with, reference_to};
+pub use variables::{absolute_path, expand_variables, expand_with, reference_to};

@@ -24,7 +24,6 @@
 //! # Ok::<(), gpuenv_model::TargetError>(())
 //! ```
 
-mod accelerator;
 mod audit;
 mod cards;
 pub mod facts;
@@ -36,14 +35,12 @@ pub mod toolchain;
 mod variant;
 mod version;
 mod warning;
-mod wheel_choice;
 pub mod wheel_facts;
 
-pub use accelerator::Accelerator;
 pub use audit::{Concern, Package, audit, lost_gpu};
 pub use fit::{BuildFacts, Fit, Flaw, fit};
 pub use gpu::Gpu;
 pub use target::{Target, TargetError, names_only_devices, parse_device, parse_driver};
-pub use variant::Variant;
+pub use variant::{Accelerator, Variant};
 pub use version::{Capability, CudaRange, CudaVersion};
 pub use warning::{Warning, WarningCode};

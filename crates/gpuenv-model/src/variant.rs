@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::Accelerator;
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Variant {
@@ -33,5 +31,26 @@ impl fmt::Display for Variant {
             Self::Neutral => f.write_str("any"),
             Self::For(accelerator) => accelerator.fmt(f),
         }
+    }
+}
+
+/// The kinds of accelerator that a build can be made for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accelerator {
+    Cuda,
+    Rocm,
+    Vulkan,
+    Sycl,
+}
+
+impl fmt::Display for Accelerator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cuda => "CUDA",
+            Self::Rocm => "ROCm",
+            Self::Vulkan => "Vulkan",
+            Self::Sycl => "SYCL",
+        })
     }
 }

@@ -37,7 +37,6 @@ mod editable;
 mod environment;
 pub mod history;
 mod listed_file;
-mod power_cut;
 mod precedence;
 mod programs;
 pub mod state;
@@ -57,7 +56,7 @@ pub use programs::{
 #[doc(hidden)]
 pub use transaction::journal::fuzz_journal;
 pub use transaction::{
-    changes::Changes,
+    changes::{Changes, WheelChanges, WheelToLink},
     early_linker::EarlyLinker,
     guard::Guard,
     install::Transaction,
@@ -66,5 +65,4 @@ pub use transaction::{
     remove_environment::UserFiles,
     scripts::{FinishedStep, run_step, watch_step},
     share::LinkMode,
-    wheel_changes::{WheelChanges, WheelToLink},
 };

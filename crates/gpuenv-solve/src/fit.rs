@@ -6,12 +6,16 @@ use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord, Subdir};
 
 use crate::{
     candidates::{
-        evidence::Evidence, ids::BuildId, installed::InstalledRecords, pool::CandidatePool,
+        evidence::{Evidence, says_cpu},
+        ids::BuildId,
+        package::InstalledRecords,
+        pool::CandidatePool,
     },
-    graph::name_of,
+    graph::{name_of, shortest_chain},
     kinds::Kinds,
     policy::{constraints::picks_variant, machine::Machine},
     problem::Problem,
+    solution::{Choice, Solution},
     spec::Spec,
 };
 
@@ -151,4 +155,22 @@ fn facts_with_demands(machine: &Machine<'_>, id: BuildId) -> BuildFacts {
             .map(|cause| cause.to_flaw());
     }
     facts
+}
+
+impl Solution {
+    /// Whether one of the `stated` specs asks for a build without CUDA, of this package or of one that
+    /// depends on it.
+    pub fn is_variant_stated(&self, package: &str, stated: &[Spec]) -> bool {
+        // A build string says nothing of the variant unless its package has several.
+        let names_other_variant = |spec: &Spec| {
+            let is_other_variant =
+                |choice: &Choice| choice.name == spec.name && choice.variant != Variant::CUDA;
+            picks_variant(spec)
+                && (says_cpu(&spec.name) || self.choices.iter().any(is_other_variant))
+        };
+        stated.iter().any(|spec| {
+            names_other_variant(spec)
+                && shortest_chain(&self.records, &spec.name, package).is_some()
+        })
+    }
 }

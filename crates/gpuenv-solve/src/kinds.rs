@@ -14,7 +14,7 @@ use crate::candidates::{
     dependency::{Dependency, MAX_DEPTH},
     evidence::Evidence,
     ids::BuildId,
-    installed::InstalledRecords,
+    package::InstalledRecords,
     pool::CandidatePool,
 };
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Instant};
 use gpuenv_index::Catalog;
 
 use crate::{
-    candidates::{ids::NameId, installed::InstalledRecords, pool::CandidatePool},
+    candidates::{ids::NameId, package::InstalledRecords, pool::CandidatePool},
     error::{SolveError, SolveFailure},
     explain::{
         fallback::explain_fallback,
@@ -17,7 +17,7 @@ use crate::{
     },
     policy::{constraints::HardConstraints, ranking::Ranking, variant_policy::VariantPolicy},
     problem::Problem,
-    search::{answer::Answer, resolver::Resolver, selection::Selection, viable::ViableCandidates},
+    search::{resolver::Resolver, rules::Answer, selection::Selection, viable::ViableCandidates},
     solution::Solution,
 };
 

@@ -4,10 +4,7 @@ use gpuenv_model::{CudaVersion, Variant, Warning};
 use rattler_conda_types::RepoDataRecord;
 use serde::Serialize;
 
-use crate::{
-    candidates::keywords::says_cpu, graph::shortest_chain, policy::constraints::picks_variant,
-    remedy::Remedy, spec::Spec,
-};
+use crate::remedy::Remedy;
 
 #[derive(Debug, Clone, Default)]
 pub struct Solution {
@@ -23,24 +20,6 @@ pub struct Solution {
     pub has_choice: bool,
     /// The most important first.
     pub fallbacks: Vec<CpuFallback>,
-}
-
-impl Solution {
-    /// Whether one of the `stated` specs asks for a build without CUDA, of this package or of one that
-    /// depends on it.
-    pub fn is_variant_stated(&self, package: &str, stated: &[Spec]) -> bool {
-        // A build string says nothing of the variant unless its package has several.
-        let names_other_variant = |spec: &Spec| {
-            let is_other_variant =
-                |choice: &Choice| choice.name == spec.name && choice.variant != Variant::CUDA;
-            picks_variant(spec)
-                && (says_cpu(&spec.name) || self.choices.iter().any(is_other_variant))
-        };
-        stated.iter().any(|spec| {
-            names_other_variant(spec)
-                && shortest_chain(&self.records, &spec.name, package).is_some()
-        })
-    }
 }
 
 /// A package that did not get the CUDA build that it was meant to.

@@ -16,10 +16,8 @@ pub mod disk;
 pub mod distribution;
 pub mod error;
 pub mod events;
-pub mod inspect;
 pub mod interrupt;
 pub mod lock;
-pub mod mounts;
 pub mod record;
 pub mod relative_path;
 pub mod this_machine;
@@ -27,16 +25,14 @@ pub mod unsynced;
 pub mod wheel_record;
 
 pub use cache::{
-    cached_package::CachedPackage,
-    cached_wheel::CachedWheel,
+    cached_package::{CachedPackage, CachedWheel},
     download::{Download, WheelDownload, WheelFile},
     group_access::{create_cache_folder, is_group_folder, write_cache_file},
     package_cache::PackageCache,
 };
-pub use deletion::remove_tree;
+pub use deletion::{mount_point_within, remove_tree};
 pub use disk::sync_file_system;
 pub use error::DiskError;
 pub use events::{Event, Events};
 pub use lock::has_file_locks;
-pub use mounts::mount_point_within;
 pub use record::{dist_name, is_damaged_record};

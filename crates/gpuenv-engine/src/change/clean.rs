@@ -10,7 +10,7 @@ use crate::{
     engine::Engine,
     error::{Error, ErrorCode, Result},
     frontend::Question,
-    outcome::Cleanup,
+    plan::Cleanup,
     wheels::TOOLS_FOLDER,
 };
 

@@ -14,8 +14,7 @@ use crate::{
     engine::Engine,
     error::Result,
     fetching::{get_or_download, get_or_download_wheels},
-    outcome::Proposal,
-    plan::Plan,
+    plan::{Plan, Proposal},
     request::ApplyOptions,
 };
 

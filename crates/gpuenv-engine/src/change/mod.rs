@@ -11,7 +11,6 @@ mod hold;
 mod pipeline;
 mod power_cut;
 mod rename;
-mod repair;
 mod review;
 mod variables;
 mod verify;

@@ -16,7 +16,7 @@ use crate::{
     engine::Engine,
     error::Result,
     frontend::Event,
-    outcome::{Outcome, Proposal, Status},
+    plan::{Outcome, Proposal, Status},
     planning::{
         Feedback, already_satisfied, {self},
     },

@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     environments::{Place, active_prefix, resolve_links},
     error::{Error, ErrorCode, Result},
-    outcome::Outcome,
+    plan::Outcome,
     request::{Action, ApplyOptions, Request},
 };
 

@@ -5,8 +5,7 @@ use crate::{
     engine::Engine,
     error::Result,
     frontend::{Event, Question},
-    outcome::{Proposal, Status},
-    plan::Plan,
+    plan::{Plan, Proposal, Status},
     request::ApplyOptions,
 };
 

@@ -2,7 +2,11 @@
 
 use std::{ffi::OsString, path::Path, time::Duration};
 
-use gpuenv_gpu::launch::{Answer, CHILD_ARGUMENT, Job};
+use gpuenv_gpu::{
+    launch::{Answer, CHILD_ARGUMENT, Job},
+    probe::Device,
+};
+use gpuenv_model::CudaVersion;
 use gpuenv_prefix::{TimedOutput, activation::command_in, output_within};
 use serde::de::DeserializeOwned;
 
@@ -101,4 +105,50 @@ pub(super) fn failure_in(answer: Option<Answer>, silence: Conclusion) -> Conclus
         Some(Answer::Unreadable(reason)) => Conclusion::failed(CheckCode::NotStarted, reason),
         _ => silence,
     }
+}
+
+// Finds the devices that a program in the environment can use.
+//
+// The probe's answer would not do. It ignores `CUDA_VISIBLE_DEVICES`, looks for a driver in more
+// places than the loader does, and can be overridden.
+
+pub(super) struct Search {
+    pub library: Option<String>,
+    /// At least one device, or the reason why there is none.
+    pub found: Result<Devices, String>,
+}
+
+pub(super) struct Devices {
+    pub cuda: CudaVersion,
+    /// In the order of their ordinals.
+    pub list: Vec<Device>,
+}
+
+pub(super) fn find(children: &Children<'_>) -> Search {
+    let reply = children.ask_driver(&Job::ListDevices);
+    let (library, visible_devices) = match reply.answers.first() {
+        Some(Answer::Opened {
+            library,
+            visible_devices,
+        }) => (library.clone(), visible_devices.clone()),
+        _ => (None, None),
+    };
+    let no_device = match visible_devices {
+        Some(value) => format!("the driver shows no device; CUDA_VISIBLE_DEVICES is `{value}`"),
+        None => "the driver shows no device".to_owned(),
+    };
+    let found = match reply.answers.into_iter().next_back() {
+        Some(Answer::Devices { devices, .. }) if devices.is_empty() => Err(no_device),
+        Some(Answer::Devices { cuda, devices }) => Ok(Devices {
+            cuda,
+            list: devices,
+        }),
+        Some(Answer::Failed(error)) if error.is_no_device() => Err(no_device),
+        Some(Answer::Failed(error)) if error.is_link_stub() => {
+            let library = library.as_deref().unwrap_or("the driver library");
+            Err(format!("{library} is NVIDIA's link stub, not a driver"))
+        }
+        other => Err(failure_in(other, reply.silence).message),
+    };
+    Search { library, found }
 }

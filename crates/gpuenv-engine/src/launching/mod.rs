@@ -5,7 +5,6 @@
 //! has each framework compute. `run` does those for each device.
 
 mod children;
-mod devices;
 mod frameworks;
 mod kernel;
 mod packages;

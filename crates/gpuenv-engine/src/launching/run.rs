@@ -9,8 +9,8 @@ use gpuenv_solve::graph::name_of;
 use rayon::prelude::*;
 
 use super::{
+    children,
     children::Children,
-    devices,
     frameworks::Frameworks,
     kernel,
     packages::{
@@ -60,7 +60,7 @@ pub fn launch(engine: &Engine, request: &LaunchRequest) -> Result<LaunchReport> 
 }
 
 fn check_devices(children: &Children<'_>, environment: &Environment) -> Result<LaunchReport> {
-    let search = devices::find(children);
+    let search = children::find(children);
     let mut report = LaunchReport {
         library: search.library,
         ..LaunchReport::default()

@@ -4,7 +4,7 @@ use gpuenv_manifest::lock::Locked;
 use gpuenv_model::{CudaVersion, Target, Warning};
 use gpuenv_solve::{Choice, graph::name_of};
 
-use crate::{engine::Engine, frontend::Event, outcome::LockedTarget};
+use crate::{engine::Engine, frontend::Event, plan::LockedTarget};
 
 #[derive(Default)]
 pub(super) struct Draft {

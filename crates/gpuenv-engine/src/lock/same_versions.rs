@@ -14,7 +14,7 @@ use gpuenv_solve::{Spec, graph::name_of, markers::Marker};
 use super::{draft::Draft, scope::Scope};
 use crate::{
     error::{Error, ErrorCode, Result},
-    outcome::LockedTarget,
+    plan::LockedTarget,
 };
 
 /// Drafts a lock again and again, under ever lower ceilings, until its entries agree.

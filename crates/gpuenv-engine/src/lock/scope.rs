@@ -29,8 +29,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     inputs::Inputs,
     machine::{Machine, parse_gpu_flag},
-    platform::{native_platform, platform_of, platform_or_default},
-    records::implied_target,
+    records::{implied_target, native_platform, platform_of, platform_or_default},
 };
 
 pub struct LockRequest {

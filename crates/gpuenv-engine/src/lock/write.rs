@@ -23,7 +23,7 @@ use crate::{
     inputs::Inputs,
     kernels::KernelCheck,
     machine::Machine,
-    outcome::LockedTarget,
+    plan::LockedTarget,
     records::{given_choices, toolkit_of},
     restrictions::Restrictions,
     solving::{Purpose, Resolution, SolveRequest, Solver},

@@ -1,8 +1,8 @@
-//! Reads a target as the user states it.
+//! A target as the user states it, and as a person knows it.
 
-use std::{fmt::Display, path::Path};
+use std::{fmt, fmt::Display, path::Path};
 
-use gpuenv_gpu::probe::{Probe, State};
+use gpuenv_gpu::probe::{Device, Probe, State};
 use gpuenv_model::{Target, TargetError, Warning, WarningCode, facts::FACTS, names_only_devices};
 use gpuenv_solve::targeting::Flag;
 
@@ -66,4 +66,34 @@ fn read_saved_probe(path: &Path) -> Result<Target> {
         )));
     }
     Ok(probe.gpu().map_or(Target::None, Target::Cuda))
+}
+
+/// A target with its devices' names, which are known only if they are this machine's.
+///
+/// It displays as "NVIDIA A100 (sm_80), driver supports CUDA 12.4".
+#[derive(Debug, Clone)]
+pub struct NamedTarget {
+    pub target: Target,
+    pub(super) devices: Vec<Device>,
+}
+
+impl fmt::Display for NamedTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(gpu) = self.target.gpu() else {
+            return f.write_str("no GPU");
+        };
+        for capability in &gpu.devices {
+            let mut devices = self.devices.iter();
+            match devices
+                .find(|device| device.compute_capability == *capability && !device.name.is_empty())
+            {
+                Some(device) => write!(f, "{} ({}), ", device.name, capability.sm())?,
+                None => write!(f, "{}, ", capability.sm())?,
+            }
+        }
+        if gpu.is_jetson() {
+            f.write_str("a Jetson, ")?;
+        }
+        write!(f, "driver supports CUDA {}", gpu.driver)
+    }
 }

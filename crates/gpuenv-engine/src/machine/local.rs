@@ -9,8 +9,7 @@ use gpuenv_solve::{NAME_A_GPU, targeting::Flag};
 use rattler_conda_types::{GenericVirtualPackage, Subdir};
 
 use super::{
-    gpu_flag::{assumed_driver_warning, parse_gpu_flag},
-    named_target::NamedTarget,
+    gpu_flag::{NamedTarget, assumed_driver_warning, parse_gpu_flag},
     overrides::Overrides,
     probe::DriverProbe,
     virtual_packages::{cuda_packages, system_packages},

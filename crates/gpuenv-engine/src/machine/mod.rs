@@ -3,16 +3,13 @@
 
 mod gpu_flag;
 mod local;
-mod named_target;
 mod overrides;
 mod probe;
-mod probe_memory;
 mod virtual_packages;
 
 pub(crate) use gpu_flag::assumed_driver_warning;
-pub use gpu_flag::parse_gpu_flag;
+pub use gpu_flag::{NamedTarget, parse_gpu_flag};
 pub use local::Machine;
-pub use named_target::NamedTarget;
 pub(crate) use probe::DriverProbe;
 pub use virtual_packages::cuda_packages;
 pub(crate) use virtual_packages::portable_virtual_packages;

@@ -86,7 +86,9 @@ pub(super) fn assemble(
     let mut changes = shared_paths::changes(
         &request.environment,
         installed.as_deref().unwrap_or_default(),
-        &mut desired,
+        &desired.packages,
+        desired.reinstall.clone(),
+        &mut desired.wheels,
         judge,
     )?;
     if matches!(desired.source, PackageSource::List { .. }) {

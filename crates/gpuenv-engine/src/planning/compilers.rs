@@ -1,4 +1,4 @@
-//! Adds the toolchain of `--with-nvcc` to what an environment should hold.
+//! What compiling takes: the toolchain of `--with-nvcc`, and new builds of what has gone stale.
 
 use gpuenv_model::{Target, Warning, WarningCode, facts::FACTS};
 use gpuenv_prefix::{
@@ -6,7 +6,7 @@ use gpuenv_prefix::{
     activation::{NVCC_VARIABLE, asks_for_nvcc},
     state::Targets,
 };
-use gpuenv_pypi::InstalledWheels;
+use gpuenv_pypi::{InstalledWheels, WheelPlan, stale_builds};
 use gpuenv_solve::{Mode, graph::name_of};
 use rattler_conda_types::RepoDataRecord;
 
@@ -148,6 +148,49 @@ pub(super) fn follow_nvcc(
     if will_have != installed.has(nvcc) && environment.variables()?.contains_key(NVCC_VARIABLE) {
         let value = u8::from(will_have).to_string();
         desired.variables.insert(NVCC_VARIABLE.into(), value);
+    }
+    Ok(())
+}
+
+pub(super) fn add_rebuilds(
+    environment: &Environment,
+    installed: &InstalledState,
+    desired: &mut Desired,
+) -> Result<()> {
+    let target = desired.targets.solved_for.as_ref();
+    let stale = stale_builds(
+        environment,
+        &installed.records,
+        &desired.packages,
+        desired.wheels.as_ref(),
+        target,
+    )?;
+    let has_gpu = target.and_then(Target::gpu).is_some();
+    for build in stale {
+        let is_lost = build.source.is_none();
+        let obstacle = match build.source {
+            None => "its source is gone",
+            Some(_) if build.has_kernels && !has_gpu => "its GPU code needs a target with a GPU",
+            Some(source) => {
+                let mut wheels = match desired.wheels.take() {
+                    Some(wheels) => wheels,
+                    None => WheelPlan::of_no_change(&InstalledWheels::read(
+                        environment,
+                        &installed.records,
+                    )?),
+                };
+                wheels.rebuild.push(source);
+                desired.wheels = Some(wheels);
+                continue;
+            }
+        };
+        let message = format!(
+            "{} must be built again, since {}; that cannot be done now, as {obstacle}",
+            build.name, build.reason
+        );
+        desired.warnings.push(
+            Warning::new(WarningCode::StaleBuild, message).refusing(is_lost.then_some(&build.name)),
+        );
     }
     Ok(())
 }

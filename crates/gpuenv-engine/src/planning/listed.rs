@@ -29,8 +29,7 @@ use crate::{
     inputs::{Inputs, LockFile},
     machine::Machine,
     plan::PackageSource,
-    platform::platform_of,
-    records::implied_target,
+    records::{implied_target, platform_of},
     request::{PackageRequest, Request},
     solving::statements,
 };

@@ -5,7 +5,6 @@
 //! `assemble` makes the plan from that.
 
 mod assemble;
-mod clone;
 mod compilers;
 mod feedback;
 mod keep_gpu;
@@ -13,7 +12,6 @@ mod listed;
 mod lock_choice;
 mod only_deps;
 mod planner;
-mod rebuilding;
 mod relaxed;
 mod removal;
 mod repair;

@@ -3,8 +3,8 @@
 use rattler_conda_types::Subdir;
 
 use super::{
-    assemble::assemble, clone, compilers, feedback::Feedback, listed, only_deps, rebuilding,
-    relaxed, removal, repair, revision, variables,
+    assemble::assemble, compilers, feedback::Feedback, listed, only_deps, relaxed, removal, repair,
+    revision, variables,
 };
 use crate::{
     audit::refuse_unsuitable,
@@ -53,13 +53,15 @@ pub(crate) fn plan(engine: &Engine, request: &Request, feedback: &mut Feedback) 
         Action::Remove(removal) => removal::desired(&request.environment, removal, current)?,
         Action::Revert(number) => revision::desired(engine, request, *number, current, feedback)?,
         Action::Repair(names) => repair::desired(engine, request, names, current, feedback)?,
-        Action::Clone(source) | Action::Move(source) => clone::desired(engine, request, source)?,
+        Action::Clone(source) | Action::Move(source) => {
+            repair::desired_clone(engine, request, source)?
+        }
     };
     if matches!(request.action, Action::Remove(_) | Action::Revert(_)) {
         compilers::follow_nvcc(&request.environment, current, &mut desired)?;
     }
     if installed.is_some() && !matches!(request.action, Action::Repair(_)) {
-        rebuilding::add_rebuilds(&request.environment, current, &mut desired)?;
+        compilers::add_rebuilds(&request.environment, current, &mut desired)?;
     }
     if let Action::Packages(packages) = &request.action {
         variables::fill_references(

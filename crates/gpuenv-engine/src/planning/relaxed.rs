@@ -9,7 +9,7 @@ use crate::{
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
     machine::Machine,
-    platform::platform_of,
+    records::platform_of,
     relaxing::{
         Concessions, {self},
     },

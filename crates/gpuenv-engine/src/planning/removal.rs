@@ -18,7 +18,7 @@ use super::assemble::Desired;
 use crate::{
     environments::InstalledState,
     error::{Error, ErrorCode, Result},
-    platform::platform_of,
+    records::platform_of,
     request::Removal,
 };
 

@@ -1,6 +1,6 @@
-//! The environment as it is, with some packages put in afresh.
+//! An environment as it is, for a clone, or with some packages put in afresh.
 
-use gpuenv_prefix::history::History;
+use gpuenv_prefix::{cloned_variables, history::History};
 use gpuenv_pypi::{InstalledWheels, WheelPlan};
 use gpuenv_store::{dist_name, is_damaged_record};
 use rattler_conda_types::{RepoDataRecord, Subdir};
@@ -9,9 +9,10 @@ use super::{assemble::Desired, feedback::Feedback, revision::find_build};
 use crate::{
     channels::{ChannelList, ChannelOptions, learn_credentials},
     engine::Engine,
-    environments::{InstalledState, describe_damage, record_path},
+    environments::{InstalledState, Place, describe_damage, record_path, resolve_links},
     error::{Error, ErrorCode, Result},
-    platform::platform_of,
+    plan::PackageSource,
+    records::platform_of,
     request::Request,
 };
 
@@ -83,5 +84,27 @@ fn lost_record(
                 "or delete {}, which forgets the package and leaves its files",
                 record_path(environment, placeholder).display()
             ))
+    })
+}
+
+pub(super) fn desired_clone(engine: &Engine, request: &Request, source: &Place) -> Result<Desired> {
+    // The command's hold keeps the source as it is, until its files have been copied.
+    let source = engine.environments().locate(Some(source))?;
+    engine.environments().require(&source)?;
+    let new_prefix = resolve_links(&request.environment.prefix);
+    let old_prefix = resolve_links(&source.prefix);
+    if new_prefix.starts_with(&old_prefix) || old_prefix.starts_with(&new_prefix) {
+        return Err(Error::usage(
+            "an environment cannot be cloned into or over itself",
+        ));
+    }
+    learn_credentials(engine, &request.channels)?;
+    let original = InstalledState::read(&source)?;
+    let platform = platform_of(&original.records, None)?;
+    Ok(Desired {
+        variables: cloned_variables(&source, &request.environment)?,
+        wheels: source.state()?.current_wheels().map(WheelPlan::of_clone),
+        source: PackageSource::Clone(source),
+        ..Desired::unchanged(&original, platform)
     })
 }

@@ -16,7 +16,7 @@ use crate::{
     engine::Engine,
     environments::requested_specs,
     error::{Error, Result},
-    platform::platform_or_default,
+    records::platform_or_default,
     request::{Intent, PackageRequest},
     solving::{read_pins, statements},
 };

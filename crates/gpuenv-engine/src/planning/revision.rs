@@ -15,7 +15,7 @@ use crate::{
     engine::Engine,
     environments::{InstalledState, requested_specs},
     error::{Error, ErrorCode, Result},
-    platform::platform_of,
+    records::platform_of,
     request::Request,
 };
 

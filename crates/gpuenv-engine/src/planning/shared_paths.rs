@@ -8,26 +8,25 @@ use gpuenv_pypi::{InstalledWheels, Judge, WheelPlan};
 use gpuenv_solve::graph::name_of;
 use rattler_conda_types::RepoDataRecord;
 
-use super::assemble::Desired;
 use crate::error::Result;
 
-/// What to link and unlink of conda's packages. The wheels to put in afresh are added to `desired`.
+/// What to link and unlink of conda's packages. The wheels to put in afresh are added to `wheel_plan`.
 pub(super) fn changes(
     environment: &Environment,
     installed: &[RepoDataRecord],
-    desired: &mut Desired,
+    wanted: &[RepoDataRecord],
+    mut afresh: Vec<String>,
+    wheel_plan: &mut Option<WheelPlan>,
     judge: Judge<'_>,
 ) -> Result<Changes> {
-    let mut afresh = desired.reinstall.clone();
     let between = |afresh: &[String], wanted: &[RepoDataRecord]| {
         Changes::between(installed, wanted, |record| {
             afresh.iter().any(|name| name == name_of(record))
         })
     };
-    let changes = between(&afresh, &desired.packages);
+    let changes = between(&afresh, wanted);
     if changes.unlink.is_empty()
-        && desired
-            .wheels
+        && wheel_plan
             .as_ref()
             .is_none_or(|plan| plan.remove.is_empty())
     {
@@ -35,8 +34,7 @@ pub(super) fn changes(
     }
 
     let wheels = InstalledWheels::read(environment, installed)?;
-    let mut plan = desired
-        .wheels
+    let mut plan = wheel_plan
         .clone()
         .unwrap_or_else(|| WheelPlan::of_no_change(&wheels));
     let is_removed =
@@ -89,7 +87,7 @@ pub(super) fn changes(
         }
     }
 
-    let changes = between(&afresh, &desired.packages);
+    let changes = between(&afresh, wanted);
     // Linking a wheel is what takes the files of the conda package below it away.
     for (project, package) in wheels.covered_packages() {
         if changes.link.iter().any(|record| name_of(record) == package)
@@ -99,7 +97,7 @@ pub(super) fn changes(
         }
     }
     if plan.put_in_afresh(&wheels_afresh, &wheels, judge) {
-        desired.wheels = Some(plan);
+        *wheel_plan = Some(plan);
     }
     Ok(changes)
 }

@@ -29,7 +29,7 @@ use crate::{
     kernels::KernelCheck,
     machine::Machine,
     plan::PackageSource,
-    platform::platform_of,
+    records::platform_of,
     request::{Intent, PackageRequest, Request},
     solving::{Invocation, Purpose, Resolution, SolveRequest, Solver},
     wheels::{CondaSide, solve_together},

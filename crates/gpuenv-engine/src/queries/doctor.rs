@@ -14,8 +14,8 @@ use crate::{
     error::Result,
     frontend::Activity,
     machine::NamedTarget,
-    outcome::Outcome,
-    platform::platform_of,
+    plan::Outcome,
+    records::platform_of,
     request::{Action, ApplyOptions, Request},
 };
 

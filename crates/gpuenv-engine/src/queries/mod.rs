@@ -3,13 +3,11 @@
 mod doctor;
 mod export;
 mod list;
-mod overview;
 mod search;
 mod why;
 
 pub use doctor::{Diagnosis, DoctorRequest, doctor};
 pub use export::{ExportForm, export};
-pub use list::{Listing, list};
-pub use overview::{Overview, overview};
+pub use list::{Listing, Overview, list, overview};
 pub use search::{SearchRequest, SearchResults, search};
 pub use why::{Explanation, WhyRequest, why};

@@ -13,7 +13,7 @@ use crate::{
     inputs::name_pattern,
     kernels::KernelCheck,
     machine::NamedTarget,
-    platform::platform_or_default,
+    records::platform_or_default,
     solving::not_found,
 };
 

@@ -17,8 +17,7 @@ use crate::{
     frontend::Event,
     inputs::Inputs,
     machine::NamedTarget,
-    platform::platform_of,
-    records::toolkit_of,
+    records::{platform_of, toolkit_of},
     solving::{Purpose, SolveRequest, Solver},
     wheels::{Chooser, Toolbox},
 };

@@ -8,9 +8,7 @@ mod edits;
 mod foreign;
 mod ladder;
 mod search;
-mod unsuitable;
 
 pub(crate) use concession::Concessions;
-pub(crate) use edits::{drop_closed_channels, drop_foreign_wheels, loosen_specs};
+pub(crate) use edits::{drop_closed_channels, drop_foreign_wheels, loosen_pins, loosen_specs};
 pub(crate) use foreign::offer;
-pub(crate) use unsuitable::loosen_pins;

@@ -1,7 +1,6 @@
 //! The one place where a request becomes a solver's problem, for changes, locks and `why` alike.
 
 mod advice;
-mod conditions;
 mod invocation;
 mod missing;
 mod problem;

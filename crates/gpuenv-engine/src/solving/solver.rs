@@ -11,10 +11,9 @@ use gpuenv_solve::{
 
 use super::{
     advice::{Adviser, WayToGpu},
-    conditions::Conditions,
     invocation::Invocation,
     missing,
-    problem::{Purpose, SolveRequest},
+    problem::{Conditions, Purpose, SolveRequest},
 };
 use crate::{
     channels::{ChannelList, ChannelOptions, LookupError},

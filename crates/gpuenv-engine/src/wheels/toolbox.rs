@@ -27,7 +27,7 @@ use crate::{
     fetching::{get_or_download, get_or_download_wheels},
     inputs::Inputs,
     kernels::KernelCheck,
-    platform::native_platform,
+    records::native_platform,
     restrictions::Restrictions,
     solving::{Purpose, SolveRequest, Solver},
 };

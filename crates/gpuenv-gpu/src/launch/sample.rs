@@ -14,7 +14,10 @@ use object::{
 };
 
 use super::protocol::FatbinPlace;
-use crate::{elf, empty_modules::read_without_empty_modules, fatbin::fatbin_containers};
+use crate::{
+    elf,
+    fatbin::{fatbin_containers, read_without_empty_modules},
+};
 
 /// The code in `__nv_relfatbin` has to be linked first, so the driver cannot load it as it is.
 const LOADABLE_SECTION: &[u8] = b".nv_fatbin";

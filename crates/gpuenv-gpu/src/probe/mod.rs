@@ -11,17 +11,14 @@ mod child;
 mod circumstances;
 mod outcome;
 mod parent;
-mod protocol;
-mod search;
 
-pub use child::run_child;
+pub use child::{CHILD_ARGUMENT, run_child};
 #[cfg(unix)]
 pub use circumstances::circumstances;
 #[cfg(unix)]
 pub use circumstances::file_identity;
 pub use outcome::{Probe, State};
 pub use parent::probe;
-pub use protocol::CHILD_ARGUMENT;
 
 pub use crate::devices::Device;
 

@@ -5,7 +5,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{file::EnvironmentFile, selectors};
-use crate::{error::TextError, mapping::Mapping, spelling::nearest, yaml};
+use crate::{
+    error::{TextError, nearest},
+    mapping::Mapping,
+    yaml,
+};
 
 const KNOWN_KEYS: [&str; 7] = [
     "name",

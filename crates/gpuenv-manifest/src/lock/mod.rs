@@ -4,10 +4,8 @@
 //! a header of comments, which other tools pass over.
 
 pub(crate) mod conda_lock;
-mod header;
 pub(crate) mod model;
 pub(crate) mod read;
 mod write;
 
-pub use header::Header;
-pub use model::{Lock, Locked, LockedWheel};
+pub use model::{Header, Lock, Locked, LockedWheel};

@@ -1,8 +1,11 @@
-//! What a lock file holds.
+//! What a lock file holds, and the header of gpuenv's own.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use rattler_conda_types::{RepoDataRecord, Subdir};
+use serde::{Deserialize, Serialize};
 
-use super::header::Header;
+use crate::{environment::file::EnvironmentFile, error::TextError, yaml};
 
 /// Stands in the file for a version that is only known once the project is built. The format
 /// wants a version even then.
@@ -34,4 +37,70 @@ pub struct LockedWheel {
     pub location: String,
     pub sha256: Option<String>,
     pub is_editable: bool,
+}
+
+const VERSION: u32 = 1;
+/// Starts each line of the header.
+const LINE_PREFIX: &str = "#: ";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// Each environment's target, as `--gpu` takes it.
+    pub targets: BTreeMap<String, String>,
+    /// What was locked, for each platform.
+    pub inputs: BTreeMap<String, EnvironmentFile>,
+}
+
+/// The header as it is stored.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Versioned<T> {
+    gpuenv_lock_version: u32,
+    /// The names of the wheels that are installed with `-e`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub editable: BTreeSet<String>,
+    #[serde(flatten)]
+    pub header: T,
+}
+
+/// Reads the header out of a lock file's text. Another tool's lock has none.
+pub(super) fn parse(text: &str) -> Result<Option<Versioned<Header>>, TextError> {
+    let lines: Vec<_> = text
+        .lines()
+        .filter_map(|line| line.strip_prefix(LINE_PREFIX))
+        .collect();
+    if lines.is_empty() {
+        return Ok(None);
+    }
+
+    // The version is checked before the rest, whose form depends on it.
+    let stored: Versioned<serde_json::Value> = yaml::parse(&lines.join("\n"))?;
+    let version = stored.gpuenv_lock_version;
+    if version != VERSION {
+        return Err(TextError::new(format!(
+            "its format is version {version}, and this gpuenv reads version {VERSION}; update \
+             gpuenv"
+        )));
+    }
+    let header = serde_json::from_value(stored.header)
+        .map_err(|error| TextError::new(format!("its header is damaged: {error}")))?;
+    Ok(Some(Versioned {
+        gpuenv_lock_version: version,
+        editable: stored.editable,
+        header,
+    }))
+}
+
+pub(super) fn render(header: &Header, editable: BTreeSet<String>) -> String {
+    let document = yaml::render(&Versioned {
+        gpuenv_lock_version: VERSION,
+        editable,
+        header,
+    });
+    let mut comments = String::new();
+    for line in document.lines() {
+        comments.push_str(LINE_PREFIX);
+        comments.push_str(line);
+        comments.push('\n');
+    }
+    comments
 }

@@ -6,7 +6,7 @@ use rattler_lock::{Environment, LockFile, PackageHashes, Platform, PypiPackageDa
 use serde_json::Value;
 
 use super::{
-    header,
+    model,
     model::{Lock, Locked, LockedWheel, UNKNOWN_VERSION},
 };
 use crate::{error::TextError, requirement::unfinished_name, yaml};
@@ -15,7 +15,7 @@ use crate::{error::TextError, requirement::unfinished_name, yaml};
 pub(crate) fn parse(text: &str, folder: &Path) -> Result<Lock, TextError> {
     yaml::check_nesting(text)?;
     check_requirements(text)?;
-    let stored_header = header::parse(text)?;
+    let stored_header = model::parse(text)?;
     // The folder of a bare file name is empty, which `absolute` would refuse without the `.`.
     let folder = std::path::absolute(folder.join(".")).ok();
     let file = LockFile::from_str_with_base_directory(text, folder.as_deref())

@@ -9,7 +9,7 @@ use rattler_lock::{
 };
 
 use super::{
-    header,
+    model,
     model::{Lock, Locked, LockedWheel, UNKNOWN_VERSION},
 };
 
@@ -26,7 +26,7 @@ impl Lock {
         }
         let body = builder.finish().render_to_string()?;
         let comments = match &self.header {
-            Some(own_header) => header::render(own_header, editable_names(&self.entries)),
+            Some(own_header) => model::render(own_header, editable_names(&self.entries)),
             None => String::new(),
         };
         Ok(format!("{TITLE}{comments}{body}"))

@@ -6,16 +6,15 @@ use pep440_rs::VersionSpecifier;
 
 use super::{
     kind::Kind,
-    lines::{logical_lines, quoted},
-    names::split_off_extras,
+    lines::{logical_lines, quoted, split_off_extras},
     pylock, pyproject,
     set::Requirements,
     uv_project,
 };
 use crate::{
     error::{ManifestError, TextError},
-    paths::absolute_path,
     pip, text,
+    variables::absolute_path,
 };
 
 /// A requirements file, a `pyproject.toml` or a `pylock.toml`, as a pip section.

@@ -1,7 +1,7 @@
 //! Splits a line of a requirements file into its requirement and its options.
 
 use super::lines::{OWN_LINE_START, quoted};
-use crate::spelling::nearest;
+use crate::error::nearest;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flag {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::{spec_list, text::first_line_where};
+use serde::de::DeserializeOwned;
+
+use crate::{error::TextError, spec_list, text::first_line_where};
 
 const CONDA_LINE_STARTS: [&str; 5] = [
     "@EXPLICIT",
@@ -69,4 +71,14 @@ fn is_pip_line(line: &str) -> bool {
     // A dash and a space start an item in YAML.
     let has_start = PIP_LINE_STARTS.iter().any(|start| line.starts_with(start));
     (has_start && !line.starts_with("- ")) || PIP_LINE_PARTS.iter().any(|part| line.contains(part))
+}
+
+pub(super) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, TextError> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start));
+        TextError {
+            line: before.map(|before| before.matches('\n').count() + 1),
+            cause: error.message().to_owned(),
+        }
+    })
 }

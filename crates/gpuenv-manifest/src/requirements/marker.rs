@@ -5,7 +5,7 @@
 use pep440_rs::{Version, VersionSpecifier};
 use rattler_conda_types::Subdir;
 
-use super::names::normal_name;
+use super::lines::normal_name;
 
 /// How deep parentheses may nest.
 const MAX_DEPTH: usize = 32;

@@ -6,15 +6,15 @@ use pep440_rs::Version;
 use serde::Deserialize;
 
 use super::{
+    kind::from_toml,
+    lines::normal_name,
     location,
     marker::{
         Condition, {self},
     },
-    names::normal_name,
     options::push_new,
     requirement::{Requirement, parse_sha256},
     set::ListedFile,
-    toml_text::from_toml,
 };
 use crate::error::TextError;
 

@@ -8,8 +8,11 @@ use std::{
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    lines::shown, names::normal_name, options::push_new, requirement::Requirement,
-    set::MAX_REQUIREMENTS, toml_text::from_toml,
+    kind::from_toml,
+    lines::{normal_name, shown},
+    options::push_new,
+    requirement::Requirement,
+    set::MAX_REQUIREMENTS,
 };
 use crate::{error::TextError, text::first_line_where};
 

@@ -19,9 +19,8 @@ use super::{
 };
 use crate::{
     error::{ManifestError, TextError},
-    paths::absolute_path,
     pip, text,
-    variables::expand_variables,
+    variables::{absolute_path, expand_variables},
 };
 
 /// How deep `-r` and `-c` are followed.

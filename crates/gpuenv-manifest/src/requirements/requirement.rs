@@ -6,9 +6,8 @@ use pep440_rs::VersionSpecifiers;
 
 use super::{
     flags::{Flag, Line},
-    lines::{logical_lines, shown},
+    lines::{Named, logical_lines, normal_name, shown, split_off_extras},
     location, marker,
-    names::{Named, normal_name, split_off_extras},
     options::push_new,
 };
 

@@ -9,8 +9,8 @@ use toml::{Table, Value};
 use super::{
     config::{PipConfig, Variables, parse_switch},
     flags::Flag,
+    kind::from_toml,
     set::Requirements,
-    toml_text::from_toml,
     uv_settings::lines_of,
 };
 use crate::{

@@ -12,12 +12,12 @@ use toml::{Table, Value};
 
 use super::{
     flags::Flag,
+    kind::from_toml,
+    lines::normal_name,
     location,
-    names::normal_name,
-    project_index::{Ground, ProjectIndex},
+    options::{Ground, ProjectIndex},
     pyproject,
     requirement::Requirement,
-    toml_text::from_toml,
     uv_settings::{Index, indexes_in, lines_of},
 };
 use crate::{

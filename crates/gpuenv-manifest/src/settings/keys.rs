@@ -1,7 +1,7 @@
 //! The settings that gpuenv reads: their names, the shapes of their values, and their meanings.
 
 use super::conda_keys;
-use crate::spelling::nearest;
+use crate::error::nearest;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{ManifestError, TextError},
-    paths::absolute_path,
+    variables::absolute_path,
     yaml,
 };
 

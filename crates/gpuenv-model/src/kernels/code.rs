@@ -1,10 +1,13 @@
 //! The list of the GPU code in a file or a package, and its verdict for a device.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{architecture::Architecture, verdict::Verdict};
+use super::architecture::Architecture;
 use crate::{
     facts::FACTS,
     gpu::Gpu,
@@ -205,5 +208,27 @@ impl Kernels {
         }
         let others = self.sass().join(" ");
         format!("has no kernels for {device_name}, only for {others}")
+    }
+}
+
+/// How well a device can run some GPU code. The variants are ordered from worst to best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// It would fail.
+    None,
+    /// The driver can compile its PTX, which makes the first start slow.
+    Jit,
+    /// It has machine code for the device.
+    Native,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::None => "none",
+            Self::Jit => "jit",
+            Self::Native => "native",
+        })
     }
 }

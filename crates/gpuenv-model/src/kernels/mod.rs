@@ -7,8 +7,6 @@
 
 mod architecture;
 mod code;
-mod verdict;
 
 pub use architecture::{Architecture, Reach};
-pub use code::Kernels;
-pub use verdict::Verdict;
+pub use code::{Kernels, Verdict};

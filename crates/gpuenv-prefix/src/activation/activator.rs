@@ -5,21 +5,21 @@
 
 use std::{
     collections::BTreeMap,
-    env,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 use gpuenv_manifest::{expand_with, secrets::is_secret};
-use gpuenv_store::error::DiskError;
+use gpuenv_store::{disk, error::DiskError};
+use serde_json::Value;
 
 use super::{
-    etc_conda, nvcc,
+    nvcc,
     search_path::{binary_folders, possible_binary_folders},
     shell::Shell,
-    step::Step,
-    variable_names::{is_reserved, is_variable_name},
+    step::{Step, is_reserved, is_variable_name},
 };
-use crate::environment::Environment;
+use crate::environment::{Environment, variables_in};
 
 /// Builds the steps of an activation, keeping track of the variables as they will then be.
 pub struct Activator<'a> {
@@ -151,7 +151,7 @@ impl<'a> Activator<'a> {
             self.set(&name, value);
         }
 
-        for script in etc_conda::activation_scripts(prefix, self.script_extension) {
+        for script in activation_scripts(prefix, self.script_extension) {
             self.steps.push(Step::Source(script));
         }
         Ok(())
@@ -200,7 +200,7 @@ impl<'a> Activator<'a> {
     }
 
     fn leave(&mut self, prefix: &Path, saved_values: SavedValues) {
-        for script in etc_conda::deactivation_scripts(prefix, self.script_extension) {
+        for script in deactivation_scripts(prefix, self.script_extension) {
             self.steps.push(Step::Source(script));
         }
 
@@ -347,7 +347,7 @@ fn process_variables() -> BTreeMap<String, String> {
 
 /// The variables that an environment sets. The user's win over the packages'.
 fn variables_of(prefix: &Path) -> Result<BTreeMap<String, String>, DiskError> {
-    let mut variables = etc_conda::package_variables(prefix);
+    let mut variables = package_variables(prefix);
     variables.extend(Environment::at(prefix).variables()?);
     variables.retain(|name, value| {
         is_variable_name(name) && !is_reserved(name) && !value.contains('\0')
@@ -379,4 +379,38 @@ fn set_names_variable(level: usize) -> String {
 /// Holds the value that the variable `name` had before this level was entered.
 fn saved_value_variable(level: usize, name: &str) -> String {
     format!("__CONDA_SHLVL_{}_{name}", level.saturating_sub(1))
+}
+
+/// The scripts to run on entering the environment, in order.
+pub(super) fn activation_scripts(prefix: &Path, extension: &str) -> Vec<PathBuf> {
+    sorted_files(prefix, "activate.d", extension)
+}
+
+/// The scripts to run on leaving the environment, in order.
+pub(super) fn deactivation_scripts(prefix: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut scripts = sorted_files(prefix, "deactivate.d", extension);
+    scripts.reverse();
+    scripts
+}
+
+/// A later file wins, and a file that cannot be read is skipped.
+pub(super) fn package_variables(prefix: &Path) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for path in sorted_files(prefix, "env_vars.d", "json") {
+        if let Ok(bytes) = fs::read(path)
+            && let Ok(object) = serde_json::from_slice::<Value>(&bytes)
+        {
+            variables.extend(variables_in(&object));
+        }
+    }
+    variables
+}
+
+fn sorted_files(prefix: &Path, folder: &str, extension: &str) -> Vec<PathBuf> {
+    let mut files: Vec<_> = disk::entries(&prefix.join("etc/conda").join(folder))
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect();
+    files.sort();
+    files
 }

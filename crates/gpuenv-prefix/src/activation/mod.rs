@@ -7,17 +7,14 @@
 mod activator;
 mod batch;
 mod command;
-mod etc_conda;
 mod nvcc;
 pub(crate) mod search_path;
 mod shell;
 mod step;
-mod variable_names;
 
 pub use activator::Activator;
 pub use command::command_in;
 pub use nvcc::{NVCC_VARIABLE, asks_for_nvcc};
 pub use search_path::path_with;
 pub use shell::Shell;
-pub use step::Step;
-pub use variable_names::{is_reserved, is_variable_name};
+pub use step::{Step, is_reserved, is_variable_name};

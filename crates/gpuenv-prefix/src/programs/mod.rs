@@ -6,5 +6,4 @@
 
 pub(crate) mod deadline;
 pub(crate) mod process_list;
-mod process_table;
 pub(crate) mod watchdog;

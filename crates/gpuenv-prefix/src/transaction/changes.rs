@@ -1,11 +1,15 @@
-//! Compares the installed packages with the wanted ones.
+//! What a transaction is to do with packages and wheels.
 
-use gpuenv_store::record::dist_name;
+use gpuenv_store::{cache::cached_package::CachedWheel, record::dist_name};
 use rattler_conda_types::{PackageName, PackageRecord, RepoDataRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clobber::name_of;
-use crate::{precedence::in_link_order, wheels::python_info};
+use crate::{
+    precedence::in_link_order,
+    state::WheelState,
+    wheels::{Wheel, python_info},
+};
 
 /// The difference between two sets of packages.
 #[derive(Debug, Clone, Default)]
@@ -108,4 +112,28 @@ fn is_same_archive(old: &RepoDataRecord, new: &RepoDataRecord) -> bool {
         (Some(old_hash), Some(new_hash)) => old_hash == new_hash,
         _ => old.url == new.url,
     }
+}
+
+pub struct WheelToLink<'a> {
+    pub wheel: &'a CachedWheel,
+    /// Whether the user asked for it, rather than another wheel.
+    pub is_requested: bool,
+    /// The archive's URL, if it did not come from an index (PEP 610). It is recorded as it is, so
+    /// it must hold no secret.
+    pub direct_url: Option<&'a str>,
+}
+
+/// The default changes no wheel.
+#[derive(Clone, Copy, Default)]
+pub struct WheelChanges<'a> {
+    /// One that a conda package owns loses its files, though that package may stay.
+    pub unlink: &'a [Wheel],
+    pub link: &'a [WheelToLink<'a>],
+    /// What the new revision is to remember, if that changes.
+    pub state: Option<&'a WheelState>,
+}
+
+/// Whether one of the wheels is the distribution with this normal name.
+pub(super) fn brings(wheels: &[WheelToLink<'_>], name: &str) -> bool {
+    wheels.iter().any(|arriving| arriving.wheel.name == name)
 }

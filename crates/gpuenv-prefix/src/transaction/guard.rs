@@ -8,17 +8,17 @@ use std::{
 };
 
 use gpuenv_store::{
+    deletion::is_mount_point,
     disk::{entry_names, exists, is_real_folder},
     error::{Context, DiskError},
     events::{Event, Events},
     interrupt::{CleanUp, CleanUpKind},
     lock::{Access, IfBusy, Lock, TemporaryLock, lock_folder},
-    mounts::is_mount_point,
 };
 use tracing::debug;
 
 use super::{
-    renaming::open_files_pin_folders,
+    journal::open_files_pin_folders,
     sites::{Site, Sites, is_content},
     trash,
     user_files::{Division, KEPT_NOTICE},

@@ -18,7 +18,7 @@ use tracing::debug;
 
 use super::{
     bookkeeping::{Bookkeeping, Durability, stage_meta_file},
-    changes::Changes,
+    changes::{Changes, WheelChanges, WheelToLink},
     clobber::{
         Irreplaceable, {self},
     },
@@ -39,7 +39,6 @@ use super::{
     snapshot,
     staying::{StayingFiles, edited_files, is_worth_reporting},
     user_files::{Division, EARLIER_FILES},
-    wheel_changes::{WheelChanges, WheelToLink},
     wheel_link::{WheelLinker, WheelPaths},
     workspace::{Workspace, timed},
 };

@@ -1,5 +1,7 @@
 //! The stored list of renames that makes up a change.
 
+use std::{env, fs, io, path::Path};
+
 use gpuenv_store::relative_path::is_plain_path;
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +50,33 @@ impl Journal {
 #[doc(hidden)]
 pub fn fuzz_journal(bytes: &[u8]) -> bool {
     Journal::parse(bytes).is_ok()
+}
+
+// Renames files and folders. Windows refuses to rename a folder while any file within it is open.
+//
+// For the tests, a debug build on Linux imitates that under `GPUENV_FAULT=pinned-folders`.
+
+pub(super) fn open_files_pin_folders() -> bool {
+    cfg!(windows) || is_imitating_windows()
+}
+
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    if is_imitating_windows() && has_open_file_within(from) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    fs::rename(from, to)
+}
+
+fn is_imitating_windows() -> bool {
+    cfg!(debug_assertions)
+        && env::var_os("GPUENV_FAULT").is_some_and(|fault| fault == "pinned-folders")
+}
+
+/// Open folders do not count, since gpuenv opens none on Windows.
+fn has_open_file_within(folder: &Path) -> bool {
+    gpuenv_store::disk::entries(Path::new("/proc/self/fd"))
+        .filter_map(|descriptor| fs::read_link(descriptor.path()).ok())
+        .any(|open| open != folder && open.starts_with(folder) && open.is_file())
 }
 
 #[cfg(test)]

@@ -27,9 +27,8 @@ use rustc_hash::FxHashSet;
 use super::{
     fault::step,
     layout::{Content, PackageLayout, PlannedFile},
-    placeholder::PrefixReplacement,
+    placeholder::{CODESIGN, PrefixReplacement},
     share::{LinkMode, SharingMethod, copy_entry, is_same_device},
-    signature::CODESIGN,
     stored_record::{StoredPath, StoredRecord, to_hex},
 };
 use crate::environment::CONDA_META;

@@ -8,6 +8,7 @@ use std::{
         BufRead, BufReader, BufWriter, Read, Write, {self},
     },
     path::Path,
+    process::Command,
 };
 
 use gpuenv_store::cache::contents::Placeholder;
@@ -15,10 +16,7 @@ use rattler::install::link::{copy_and_replace_cstring_placeholder, copy_and_repl
 use rattler_conda_types::{Subdir, package::FileMode};
 use rattler_digest::{HashingWriter, Sha256, compute_file_digest};
 
-use super::{
-    launchers::shebang::{refuse_code_in_path, relocate},
-    signature::{is_signable, sign_again},
-};
+use super::launchers::shebang::{refuse_code_in_path, relocate};
 
 /// Binaries are rewritten in pieces of about this size, so that a large one needs little memory.
 const PIECE_SIZE: u64 = 4 << 20;
@@ -184,4 +182,46 @@ mod tests {
         let unchanged = program("no prefix\0");
         assert_eq!(install(SIGNER, &unchanged).unwrap(), unchanged);
     }
+}
+
+// Signs a macOS binary again. An edit breaks its signature, without which Apple's processors do
+// not run it.
+
+/// The program that signs, on the one system that has it.
+pub(super) const CODESIGN: Option<&str> = if cfg!(target_os = "macos") {
+    Some("/usr/bin/codesign")
+} else {
+    None
+};
+
+/// Whether the file is a Mach-O program or library. Archives and data have no signature.
+pub(super) fn is_signable(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut start)?;
+    let is_thin = matches!(start[..], [0xce | 0xcf, 0xfa, 0xed, 0xfe]);
+    let is_universal = matches!(start[..], [0xca, 0xfe, 0xba, 0xbe | 0xbf]);
+    // Java's classes, and archives for several processors, start as universal programs do.
+    let extension = path.extension().unwrap_or_default();
+    Ok(is_thin || (is_universal && extension != "class" && extension != "a"))
+}
+
+/// Gives a writable binary an ad hoc signature, which is one without a certificate.
+pub(super) fn sign_again(signer: &str, binary: &Path) -> io::Result<()> {
+    let output = Command::new(signer)
+        .args(["--sign", "-", "--force"])
+        // A debugger or a hypervisor does not work without its entitlements. The old requirements
+        // are not kept, because they may ask for the old certificate.
+        .arg("--preserve-metadata=identifier,entitlements")
+        .arg(binary)
+        .output()
+        .map_err(|cause| io::Error::other(format!("{signer} could not be run: {cause}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    Err(io::Error::other(format!(
+        "{signer} could not sign it ({}): {}",
+        output.status,
+        complaint.trim()
+    )))
 }

@@ -3,10 +3,10 @@
 use std::{fs, sync::Arc};
 
 use gpuenv_store::{
+    deletion::refuse_to_move_mounts,
     error::{Context, DiskError},
     events::{Event, Events},
     interrupt,
-    mounts::refuse_to_move_mounts,
 };
 
 use super::{

@@ -9,9 +9,9 @@ use std::{
 };
 
 use gpuenv_store::{
+    deletion::refuse_to_move_mounts,
     disk::is_real_folder,
     error::{Context, DiskError},
-    mounts::refuse_to_move_mounts,
 };
 use rayon::prelude::*;
 

@@ -11,12 +11,12 @@ use gpuenv_store::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
+    changes::{WheelToLink, brings},
     clobber::{Claim, name_of},
     fault::step,
     layout::{Content, PackageLayout},
     moves,
     resolver::LinkResolver,
-    wheel_changes::{WheelToLink, brings},
 };
 use crate::{environment::Environment, wheels::metadata_folder_in};
 

@@ -18,14 +18,13 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    changes::Changes,
+    changes::{Changes, WheelChanges, brings},
     clobber::{Clash, have_same_contents, name_of},
     fault::step,
     moves::{
         Owners, {self},
     },
     resolver::LinkResolver,
-    wheel_changes::{WheelChanges, brings},
     wheel_link::WheelPaths,
 };
 use crate::{

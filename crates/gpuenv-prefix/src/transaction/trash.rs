@@ -24,7 +24,7 @@ use gpuenv_store::{
 use super::{
     clobber::DISPLACED_FOLDER,
     fault::step,
-    renaming,
+    journal,
     sites::{Sites, is_content},
     user_files::{Division, KEPT_NOTICE},
 };
@@ -47,7 +47,7 @@ pub(super) fn put_inside(sites: &Sites) -> Result<(), DiskError> {
 fn move_to_trash(folder: &Path, trash: &Path) -> Result<(), DiskError> {
     let rename = || -> io::Result<()> {
         remove_tree(trash)?;
-        renaming::rename(folder, trash)
+        journal::rename(folder, trash)
     };
     step(rename).during("move", folder)
 }

@@ -12,7 +12,7 @@ use std::{
 
 use gpuenv_store::{
     cache::{
-        cached_wheel::{CachedWheel, split_data_path},
+        cached_package::{CachedWheel, split_data_path},
         contents::Entry,
     },
     error::{Context, DiskError},
@@ -28,10 +28,10 @@ use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::{
+    changes::WheelToLink,
     clobber::Claim,
     launchers::{entry_points, shebang::python_shebang},
     layout::with_forward_slashes,
-    wheel_changes::WheelToLink,
 };
 use crate::wheels::INSTALLER_NAME;
 

@@ -21,6 +21,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
+    changes::WheelToLink,
     clobber::{
         Clash, {self},
     },
@@ -30,7 +31,6 @@ use super::{
     resolver::LinkResolver,
     share::{LinkMode, SharingMethod, is_same_device},
     staged_packages::StagedPackages,
-    wheel_changes::WheelToLink,
     wheel_layout::{PlannedWheelFile, Scheme, WheelContent, WheelLayout, bad_wheel},
 };
 use crate::{environment::is_bookkeeping_path, precedence::wheel_precedence};

@@ -17,19 +17,18 @@ use std::{
 };
 
 use gpuenv_store::{
-    deletion::{remove_tree, remove_tree_in_parallel},
+    deletion::{refuse_to_move_mounts, remove_tree, remove_tree_in_parallel},
     disk::{
         exists, read_optional, was_never_written, {self},
     },
     error::{Context, DiskError},
     events::{Event, Events},
     interrupt,
-    mounts::refuse_to_move_mounts,
     relative_path::BYTECODE_FOLDER,
 };
 use tracing::debug;
 
-use super::{fault::step, journal::Journal, renaming};
+use super::{fault::step, journal, journal::Journal};
 use crate::programs::process_list::{last_sign_of_life, stop_programs};
 
 #[derive(Debug)]
@@ -279,7 +278,7 @@ impl Workspace {
 }
 
 fn rename(from: &Path, to: &Path) -> Result<(), DiskError> {
-    step(|| renaming::rename(from, to)).during("move", from)
+    step(|| journal::rename(from, to)).during("move", from)
 }
 
 fn sync_folder(folder: &Path) {

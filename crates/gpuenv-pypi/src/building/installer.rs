@@ -4,8 +4,10 @@ use std::{
     env,
     ffi::OsString,
     fs, io,
+    num::NonZero,
     path::{Path, PathBuf},
     process::Command,
+    thread,
 };
 
 use gpuenv_channel::redact;
@@ -16,18 +18,17 @@ use gpuenv_prefix::{
 };
 use gpuenv_solve::graph::name_of;
 use gpuenv_store::DiskError;
+use pep440_rs::Version;
 use tempfile::TempDir;
 use toml::Table;
 
 use super::{
     failure::{BuildError, last_line},
-    jobs::parallel_jobs,
     site::BuildSite,
-    window::Window,
 };
 use crate::{
     event::Event,
-    resolver::{UvSetup, find_links_line, limit_build_tools, warnings_in},
+    resolver::{Stub, Stubs, UvSetup, find_links_line, limit_build_tools, warnings_in},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -222,4 +223,126 @@ fn write_files(requirements: &str, run: Run<'_>) -> io::Result<TempDir> {
         fs::write(folder.path().join(name), text)?;
     }
     Ok(folder)
+}
+
+/// What nvcc takes for one file that includes a framework's templates.
+const BYTES_PER_JOB: u64 = 4 << 30;
+
+/// One for each core, as far as the memory goes.
+pub(super) fn parallel_jobs() -> u64 {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    jobs_for(cores as u64, usable_memory(Path::new("/")))
+}
+
+fn jobs_for(cores: u64, memory: Option<u64>) -> u64 {
+    memory.map_or(cores, |bytes| (bytes / BYTES_PER_JOB).clamp(1, cores))
+}
+
+/// The machine's free memory, or the limit of a container or a Slurm job if that is less.
+fn usable_memory(root: &Path) -> Option<u64> {
+    let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
+    let mut limits = Vec::new();
+    for line in read(Path::new("proc/meminfo")).lines() {
+        if let ["MemAvailable:", kilobytes, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            limits.extend(kilobytes.parse::<u64>().map(|count| count << 10));
+        }
+    }
+    for line in read(Path::new("proc/self/cgroup")).lines() {
+        let (hierarchy, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => continue,
+        };
+        // A group is also bound by the limits of those above it.
+        for group in Path::new(group.trim_start_matches('/')).ancestors() {
+            let text = read(&Path::new(hierarchy).join(group).join(file));
+            limits.extend(text.trim().parse::<u64>());
+        }
+    }
+    limits.into_iter().min()
+}
+
+// Lets an isolated build see the environment, if its build requirements name a framework.
+//
+// Left alone, the installer would download another torch to build against. So the requirement is
+// met by a tiny wheel, whose `.pth` file puts the environment's packages on the build's path. The
+// build still gets its other requirements in isolation, and none of them enters the environment.
+
+pub(super) struct Window {
+    stubs: Stubs,
+    /// They make the installer take the stubs.
+    pub constraints: Vec<String>,
+    /// A build that looks through the window makes this file.
+    trace: PathBuf,
+    _trace_folder: TempDir,
+}
+
+impl Window {
+    pub(super) fn onto(site_packages: &Path, frameworks: &[(String, Version)]) -> io::Result<Self> {
+        let trace_folder = TempDir::with_prefix("gpuenv-window-")?;
+        let trace = trace_folder.path().join("used");
+        // In hexadecimal, a path stays text whatever characters it has.
+        let literal = |path: &Path| {
+            let digits = hex::encode(path.as_os_str().as_encoded_bytes());
+            format!("os.fsdecode(bytes.fromhex('{digits}'))")
+        };
+        let startup_line = format!(
+            "import os, site; site.addsitedir({}); open({}, 'w').close()\n",
+            literal(site_packages),
+            literal(&trace)
+        );
+        let stubs: Vec<_> = frameworks
+            .iter()
+            .map(|(name, version)| Stub::for_build(name, version, &startup_line))
+            .collect();
+        let constraints = frameworks.iter().zip(&stubs);
+        Ok(Self {
+            constraints: constraints
+                .map(|((name, _), stub)| format!("{name}=={}", stub.version))
+                .collect(),
+            stubs: Stubs::write(&stubs)?,
+            trace,
+            _trace_folder: trace_folder,
+        })
+    }
+
+    pub(super) fn wheel_folder(&self) -> &Path {
+        self.stubs.folder()
+    }
+
+    /// Whether a build has seen the environment since this was last asked.
+    pub(super) fn was_used(&self) -> bool {
+        fs::remove_file(&self.trace).is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_limits_the_jobs_but_leaves_one() {
+        assert_eq!(jobs_for(64, Some(16 << 30)), 4);
+        assert_eq!(jobs_for(2, Some(512 << 30)), 2);
+        assert_eq!(jobs_for(8, Some(1 << 30)), 1);
+        assert_eq!(jobs_for(8, None), 8);
+    }
+
+    #[test]
+    fn the_tightest_of_the_machine_and_its_groups_holds() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        };
+        write("proc/meminfo", "MemTotal: 99 kB\nMemAvailable:   50 kB\n");
+        assert_eq!(usable_memory(root.path()), Some(50 << 10));
+        write("proc/self/cgroup", "0::/job/step\n4:memory:/old\n");
+        write("sys/fs/cgroup/job/step/memory.max", "max\n");
+        write("sys/fs/cgroup/job/memory.max", "4096\n");
+        assert_eq!(usable_memory(root.path()), Some(4096));
+        write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1024\n");
+        assert_eq!(usable_memory(root.path()), Some(1024));
+    }
 }

@@ -3,23 +3,24 @@
 use std::{io, path::PathBuf, slice};
 
 use gpuenv_channel::redact;
-use gpuenv_gpu::elf;
+use gpuenv_gpu::{elf, elf::Binary};
 use gpuenv_manifest::{Address, requirements::Requirement};
 use gpuenv_model::{facts::FACTS, kernels::Kernels};
-use gpuenv_prefix::wheels::{Wheel, python_info};
+use gpuenv_prefix::{
+    Environment,
+    wheels::{Wheel, python_info},
+};
 use gpuenv_store::DiskError;
 use url::Url;
 
 use super::{
     cache_key::{cache_name, surroundings},
-    cxx_library::load_early_if_needed,
     failure::BuildError,
-    installer::{Installer, Run},
+    installer::{Installer, Run, Window},
     site::BuildSite,
-    window::Window,
 };
 use crate::{
-    environment::{Basis, BuildStamp, InstalledWheels, WheelPlan, is_at},
+    environment::{Basis, BuildStamp, InstalledWheels, WheelPlan, add_to_wheel, is_at},
     event::Event,
     package::{Package, Source},
     resolver::UvSetup,
@@ -310,4 +311,30 @@ impl<'a> Builder<'a> {
         }
         Ok(constraints)
     }
+}
+
+// Has Python load the environment's C++ library first, for a wheel that was compiled against it.
+//
+// PyPI's torch would load the system's copy, which then serves the whole process. That copy often
+// is older than conda's compiler, and the extension fails with "version `CXXABI_…' not found".
+
+const LIBRARY: &str = "libstdc++.so.6";
+
+pub(super) fn load_early_if_needed(
+    environment: &Environment,
+    wheel: &Wheel,
+    binaries: &[Binary],
+) -> io::Result<()> {
+    let mut needed = binaries.iter().flat_map(|binary| &binary.needed);
+    let has_own = environment.prefix.join("lib").join(LIBRARY).exists();
+    if !has_own || !needed.any(|library| library == LIBRARY) {
+        return Ok(());
+    }
+    // Python runs the lines of a `.pth` file that start with `import`.
+    let line = format!(
+        "import os, sys, _ctypes; path = os.path.join(sys.prefix, 'lib', '{LIBRARY}'); \
+         os.path.exists(path) and _ctypes.dlopen(path)\n"
+    );
+    let file_name = format!("gpuenv-cxx-{}.pth", wheel.name);
+    add_to_wheel(environment, wheel, &file_name, line.as_bytes())
 }

@@ -4,8 +4,11 @@ use gpuenv_manifest::requirements::{Requirement, Requirements};
 use gpuenv_model::{Warning, WarningCode, facts::FACTS};
 
 use super::{
-    attempt::Attempts, explain::explain, local_versions, obstacles, request::ChoiceRequest,
-    search::Search, selection::Selection,
+    attempt::Attempts,
+    explain::explain,
+    local_versions, obstacles,
+    request::{ChoiceRequest, Selection},
+    search::Search,
 };
 use crate::{
     error::PypiError,

@@ -6,7 +6,10 @@ use gpuenv_manifest::requirements::Requirement;
 use gpuenv_model::{CudaVersion, Flaw, Gpu, Variant, Warning, WarningCode, facts::FACTS};
 
 use super::{
-    attempt::Answer, limits::majors_for, request::is_exact, search::Search, selection::Selection,
+    attempt::Answer,
+    limits::majors_for,
+    request::{Selection, is_exact},
+    search::Search,
     verdict::Verdict,
 };
 use crate::{

@@ -6,22 +6,18 @@
 //! says how it differs from the baseline.
 
 mod attempt;
-mod baseline;
 mod candidates;
 mod choose;
-mod comparison;
 mod explain;
 mod limits;
 mod local_versions;
 mod obstacles;
 mod request;
 mod search;
-mod selection;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 pub use choose::{choose, find_files};
 pub(crate) use request::KeptWheel;
-pub use request::{ChoiceRequest, FixedPackages, Preferences};
-pub use selection::Selection;
+pub use request::{ChoiceRequest, FixedPackages, Preferences, Selection};

@@ -8,8 +8,7 @@ use rattler_conda_types::Subdir;
 
 use super::{
     installed::{InstalledWheel, InstalledWheels, by_name},
-    memory::for_both,
-    ties::ties_of,
+    memory::{for_both, ties_of},
 };
 use crate::{
     choice::{KeptWheel, Preferences},

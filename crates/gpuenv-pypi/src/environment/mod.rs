@@ -6,7 +6,6 @@ mod memory;
 mod plan;
 mod portable;
 mod stamps;
-mod ties;
 
 pub use input::{ResolverInput, Upgrade, WheelChange};
 pub use installed::{InstalledWheels, marker_values};

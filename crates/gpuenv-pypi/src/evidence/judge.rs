@@ -6,10 +6,7 @@ use gpuenv_gpu::notes::{BinaryNotes, Note};
 use gpuenv_model::{BuildFacts, Fit, Flaw, Target, facts::FACTS, fit};
 use rattler_conda_types::Subdir;
 
-use super::{
-    classify::{CudaUse, classify, is_cuda_library},
-    rows::row_for,
-};
+use super::classify::{CudaUse, classify, is_cuda_library, row_for};
 use crate::package::{Package, Source, is_pytorchs};
 
 /// Knows the wheels of one platform by their names, the facts file and their binaries.

@@ -1,8 +1,4 @@
-//! Resolves as on an earlier day.
-//!
-//! uv leaves out what an index dates later, but also all of an index that gives no dates, and it
-//! takes a page of links whole. So a project with undated files is exempt from uv's cutoff, and is
-//! judged here, by the date that the same release has on the default index.
+//! Puts a job to the resolver, as of today or of an earlier day.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -17,13 +13,19 @@ use super::{
 };
 use crate::{
     error::{IfAny, PypiError},
-    package::Package,
+    package::{Package, Source},
 };
+
+// Resolves as on an earlier day.
+//
+// uv leaves out what an index dates later, but also all of an index that gives no dates, and it
+// takes a page of links whole. So a project with undated files is exempt from uv's cutoff, and is
+// judged here, by the date that the same release has on the default index.
 
 /// A resolution is given up after leaving out later releases this many times.
 const MAX_ROUNDS: usize = 32;
 
-pub(super) fn resolve(
+fn resolve_as_of(
     session: &Session<'_>,
     job: &Job,
     cutoff: Timestamp,
@@ -157,5 +159,54 @@ impl DefaultIndex<'_> {
             Err(PypiError::IndexFailed(cause)) if !cause.contains("HTTP status") => Ok(None),
             outcome => outcome.if_any(),
         }
+    }
+}
+
+pub(crate) fn resolve(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
+    if job.is_empty() {
+        return Ok(Resolution::default());
+    }
+    let mut resolution = resolve_once(session, job)?;
+    if session.network.options.prefer_binary {
+        resolution = with_fewest_builds(session, job, resolution)?;
+    }
+    Ok(resolution)
+}
+
+/// As pip's `--prefer-binary`: takes an older release that has a wheel, rather than build a newer.
+fn with_fewest_builds(
+    session: &Session<'_>,
+    job: &Job,
+    mut resolution: Resolution,
+) -> Result<Resolution, PypiError> {
+    let mut job = job.clone();
+    let mut tried = Vec::new();
+    loop {
+        let is_untried_source = |package: &&Package| {
+            matches!(package.source, Source::Build { .. })
+                && resolution.upload_times.contains_key(&package.name)
+                && !tried.contains(&package.name)
+        };
+        let Some(name) = resolution
+            .packages
+            .iter()
+            .find(is_untried_source)
+            .map(|package| package.name.clone())
+        else {
+            return Ok(resolution);
+        };
+        job.other_lines.push(format!("--only-binary {name}"));
+        match resolve_once(session, &job).if_any()? {
+            Some(with_wheel) => resolution = with_wheel,
+            None => drop(job.other_lines.pop()),
+        }
+        tried.push(name);
+    }
+}
+
+fn resolve_once(session: &Session<'_>, job: &Job) -> Result<Resolution, PypiError> {
+    match session.network.settings.exclude_newer {
+        Some(cutoff) => resolve_as_of(session, job, cutoff),
+        None => session.resolver.resolve(session, job),
     }
 }

@@ -5,18 +5,15 @@ mod graph;
 mod job;
 
 mod pylock;
-mod run;
 mod session;
 mod setup;
 mod stubs;
 mod uv;
-mod uv_cache;
 mod uv_wheel;
 
-pub(crate) use dated::undated;
+pub(crate) use dated::{resolve, undated};
 pub(crate) use graph::{Graph, dependency_names, without_dependencies};
 pub(crate) use job::{Job, Resolution, find_links_line};
-pub(crate) use run::resolve;
 #[cfg(test)]
 pub(crate) use session::Resolver;
 pub(crate) use session::warnings_in;

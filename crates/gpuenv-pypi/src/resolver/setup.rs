@@ -6,7 +6,10 @@
 use std::{
     env,
     ffi::OsString,
-    fs,
+    fs::{
+        File, {self},
+    },
+    io::{BufReader, Read},
     path::{Path, PathBuf},
     process::Command,
     sync::OnceLock,
@@ -16,9 +19,14 @@ use gpuenv_channel::Verify;
 use gpuenv_manifest::requirements::{ALL, add_setting, handed_on_settings};
 use gpuenv_model::facts::FACTS;
 use gpuenv_prefix::LinkMode;
+use gpuenv_store::{
+    remove_tree,
+    unsynced::{
+        EarlierWrites, {self},
+    },
+};
 use toml::{Table, Value};
 
-use super::uv_cache;
 use crate::{error::PypiError, indexes::Sources, network::WheelNetwork};
 
 /// How the variables start that only say how uv connects and how much it does at once.
@@ -46,7 +54,7 @@ pub struct UvSetup<'a> {
 
 impl<'a> UvSetup<'a> {
     pub fn new(network: &'a WheelNetwork) -> Self {
-        uv_cache::prepare(&network.settings.uv_cache);
+        prepare_cache(&network.settings.uv_cache);
         Self {
             network,
             sources: OnceLock::new(),
@@ -196,4 +204,49 @@ pub(crate) fn limit_build_tools(settings: &mut Table, output: &str) -> bool {
     found
         .inspect(|(_, limit)| add_setting(settings, KEY, vec![limit.as_str()].into()))
         .is_some()
+}
+
+/// The ends of the names of files that are never empty.
+const NEVER_EMPTY: [&str; 8] = [
+    ".whl", ".so", ".http", ".msgpack", ".rkyv", ".rev", "METADATA", "RECORD",
+];
+
+/// Empties the cache if the last boot's writes did not all reach the disk.
+fn prepare_cache(cache: &Path) {
+    if let Some(writes) = EarlierWrites::in_folder(cache) {
+        if has_lost_file(cache) {
+            tracing::debug!("{} has lost files, and is emptied", cache.display());
+            let _ = remove_tree(cache);
+        }
+        writes.settle();
+    }
+    // uv reports a cache that cannot be written.
+    let _ = unsynced::mark(cache);
+}
+
+fn has_lost_file(folder: &Path) -> bool {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            match entry.metadata() {
+                Ok(found) if found.is_dir() => has_lost_file(&entry.path()),
+                Ok(found) if found.is_file() => {
+                    let must_have_content = NEVER_EMPTY.iter().any(|end| name.ends_with(end))
+                        || (name.ends_with(".py") && found.len() > 0);
+                    must_have_content && holds_only_zeros(&entry.path())
+                }
+                _ => false,
+            }
+        })
+}
+
+fn holds_only_zeros(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| {
+        BufReader::new(file)
+            .bytes()
+            .all(|byte| matches!(byte, Ok(0)))
+    })
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{TARGETS, channel::TOOLKITS, problem_of};
 use crate::{
-    candidates::{installed::InstalledRecords, pool::CandidatePool},
+    candidates::{package::InstalledRecords, pool::CandidatePool},
     error::SolveError,
     pipeline::solve,
     problem::{Problem, SolverName},

@@ -6,9 +6,8 @@ use gpuenv_model::facts::FACTS;
 use crate::candidates::{
     class::Class,
     dependency::{CudaOnly, DRIVER, Dependency, MAX_DEPTH},
-    evidence::{CudaDependency, Evidence, RecordFields, is_cuda_part},
+    evidence::{CudaDependency, Evidence, RecordFields, is_cuda_flag, is_cuda_part, says_cuda},
     ids::{BuildId, NameId},
-    keywords::{is_cuda_flag, says_cuda},
     pool::CandidatePool,
 };
 

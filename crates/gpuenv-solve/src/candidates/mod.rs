@@ -9,8 +9,6 @@ mod classify;
 pub(crate) mod dependency;
 pub(crate) mod evidence;
 pub(crate) mod ids;
-pub(crate) mod installed;
-pub(crate) mod keywords;
 mod matching;
 pub(crate) mod package;
 pub(crate) mod pool;

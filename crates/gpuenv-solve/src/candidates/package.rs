@@ -5,8 +5,9 @@ use std::{
     cmp::Reverse,
 };
 
-use gpuenv_index::{Block, Listing, Source};
-use rattler_conda_types::Version;
+use gpuenv_index::{Block, BlockWriter, Listing, Source};
+use rattler_conda_types::{RepoDataRecord, Version};
+use rustc_hash::FxHashMap;
 
 use crate::candidates::{
     class::Class,
@@ -190,4 +191,37 @@ fn find_source<'s>(sources: &'s [Source], channel: &str) -> Option<&'s Source> {
 
 pub(super) fn same_channel(a: &str, b: &str) -> bool {
     a.trim_end_matches('/') == b.trim_end_matches('/')
+}
+
+pub(crate) struct InstalledRecords<'a> {
+    by_name: FxHashMap<&'a str, InstalledRecord<'a>>,
+}
+
+pub(super) struct InstalledRecord<'a> {
+    pub record: &'a RepoDataRecord,
+    /// A block that holds only this record.
+    pub block: Vec<u8>,
+}
+
+impl<'a> InstalledRecords<'a> {
+    pub(crate) fn new(records: &'a [RepoDataRecord]) -> Self {
+        let mut by_name = FxHashMap::default();
+        by_name.reserve(records.len());
+        for record in records {
+            let mut writer = BlockWriter::default();
+            writer.push_record(record);
+            let block = writer.finish();
+            let name = record.package_record.name.as_normalized();
+            by_name.insert(name, InstalledRecord { record, block });
+        }
+        Self { by_name }
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.by_name.keys().copied()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&InstalledRecord<'a>> {
+        self.by_name.get(name)
+    }
 }

@@ -11,8 +11,7 @@ use crate::candidates::{
     class::Classifying,
     dependency::Dependency,
     ids::{BuildId, DependencyId, NameId},
-    installed::InstalledRecords,
-    package::{Build, DecodedBlock, EncodedBlock, Package},
+    package::{Build, DecodedBlock, EncodedBlock, InstalledRecords, Package},
 };
 
 /// Every build that a solve could choose.

@@ -5,7 +5,6 @@ use gpuenv_model::Variant;
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
-        blocked::blocked_builds,
         culprits::least_sacrifice,
         driver_advice::advise_driver,
         limit::{Limit, as_subject, limits_of, remedy_for},
@@ -13,6 +12,7 @@ use crate::{
         outcome::Outcome,
         trace::Tracer,
         trial::{OverBudget, Topic},
+        unsolvable::blocked_builds,
         what_if::WhatIf,
     },
 };

@@ -5,10 +5,10 @@ use gpuenv_model::Variant;
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
-        blocked::{blocked_builds, blocked_root},
         clash::{Scope, find_clash},
         obstacle::{Line, Obstacle},
         trace::Tracer,
+        unsolvable::{blocked_builds, blocked_root},
     },
     policy::{constraints::HardConstraints, intent::Barrier, ranking::Ranking},
     remedy::Remedy,

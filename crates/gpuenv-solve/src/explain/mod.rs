@@ -9,13 +9,11 @@
 //! `limit`s, and `culprits` narrows those down. That is how `newness` finds what holds a version
 //! back, `diagnosis` what a fallback is due to, and `unsolvable` the smallest conflict.
 
-mod blocked;
 mod clash;
 mod culprits;
 mod diagnosis;
 mod driver_advice;
 pub(crate) mod fallback;
-mod kernel_checks;
 mod limit;
 mod newness;
 pub(crate) mod obstacle;

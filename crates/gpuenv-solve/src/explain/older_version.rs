@@ -12,7 +12,7 @@ use crate::{
         warnings::with_reason,
     },
     policy::intent::{Goal, Intent, Role},
-    search::{answer::Demand, viable::ViableCandidates},
+    search::{rules::Demand, viable::ViableCandidates},
 };
 
 pub(super) fn older_version(

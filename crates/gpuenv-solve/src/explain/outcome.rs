@@ -14,7 +14,7 @@ use crate::{
     policy::{
         constraints::HardConstraints, intent::Role, ranking::Ranking, variant_policy::VariantPolicy,
     },
-    search::answer::{Answer, Demand, demands},
+    search::rules::{Answer, Demand, demands},
 };
 
 /// Whether a newer build of the same variant, among those that its own specs allow, could be had.

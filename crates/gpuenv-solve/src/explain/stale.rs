@@ -8,7 +8,7 @@ use rattler_conda_types::MatchSpec;
 use crate::{
     candidates::{
         ids::{BuildId, NameId},
-        installed::InstalledRecords,
+        package::InstalledRecords,
         pool::CandidatePool,
     },
     explain::obstacle::{Line, Obstacle},

@@ -10,8 +10,8 @@ use crate::{
     policy::{constraints::HardConstraints, ranking::Ranking, variant_policy::VariantPolicy},
     problem::Problem,
     search::{
-        answer::{Answer, Conflict},
         resolver::{Purpose, Resolver},
+        rules::{Answer, Conflict},
         viable::ViableCandidates,
     },
 };

@@ -7,14 +7,16 @@ use gpuenv_model::{Gpu, facts::FACTS};
 use crate::{
     candidates::{
         dependency::Dependency,
+        evidence::says_cpu,
         ids::{BuildId, NameId},
-        keywords::says_cpu,
         pool::CandidatePool,
     },
     error::{SolveError, SolveFailure},
     policy::{
-        cause::Cause, known_breaks::Cap, machine::Machine, marker_translation::translate_markers,
-        toolkit_parts::ToolkitParts,
+        cause::Cause,
+        machine::Machine,
+        marker_translation::translate_markers,
+        toolkit_parts::{Cap, ToolkitParts},
     },
     problem::{Mode, Problem},
     spec::Spec,

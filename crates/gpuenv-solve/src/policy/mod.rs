@@ -6,9 +6,7 @@
 
 pub(crate) mod cause;
 pub(crate) mod constraints;
-mod framework_users;
 pub(crate) mod intent;
-mod known_breaks;
 pub(crate) mod machine;
 mod main_packages;
 mod marker_translation;

@@ -6,8 +6,8 @@ use gpuenv_model::{CudaVersion, facts::FACTS};
 
 use crate::{
     candidates::{
+        evidence::{says_cpu, says_cuda},
         ids::{BuildId, NameId},
-        keywords::{says_cpu, says_cuda},
         package::Build,
         pool::CandidatePool,
     },

@@ -1,12 +1,11 @@
-//! Ties the toolkit's parts to its version where their channel does not.
-//!
-//! On NVIDIA's channel, `cuda-toolkit` 11.8 asks only for `cuda-nvcc >=11.8.89`, so a plain solve
-//! takes the newest nvcc. Here such builds get the `constrains` entries that they lack. A part stays
-//! free if the channels, or the user's own specs, leave no build of the fitting version.
+//! Limits that channels leave out: those that tie the toolkit's parts to its version, and known breaks.
 
 use std::cell::{OnceCell, RefCell};
 
-use gpuenv_model::{CudaVersion, facts::FACTS};
+use gpuenv_model::{
+    CudaVersion,
+    facts::{FACTS, KnownBreak},
+};
 use rattler_conda_types::{RangeOperator, VersionSpec};
 use rustc_hash::FxHashMap;
 
@@ -18,6 +17,12 @@ use crate::{
     },
     cuda_range::major_minor,
 };
+
+// Ties the toolkit's parts to its version where their channel does not.
+//
+// On NVIDIA's channel, `cuda-toolkit` 11.8 asks only for `cuda-nvcc >=11.8.89`, so a plain solve
+// takes the newest nvcc. Here such builds get the `constrains` entries that they lack. A part stays
+// free if the channels, or the user's own specs, leave no build of the fitting version.
 
 pub(super) struct ToolkitParts<'a> {
     pool: &'a CandidatePool<'a>,
@@ -102,5 +107,54 @@ impl<'a> ToolkitParts<'a> {
         let bound = bound.to_string();
         let (release, _build) = bound.rsplit_once('.')?;
         Some(self.pool.intern(&format!("{name} {release}.*")))
+    }
+}
+
+/// One row of the facts file, as it applies to this pool.
+pub(super) struct Cap<'a> {
+    pub fact: &'static KnownBreak,
+    package: NameId,
+    pub dependency: &'a Dependency,
+}
+
+impl<'a> Cap<'a> {
+    /// The caps that can be met by a build that the user allows. So a user's own spec wins.
+    pub(super) fn all(
+        pool: &'a CandidatePool<'a>,
+        is_allowed: impl Fn(BuildId) -> bool,
+    ) -> Vec<Self> {
+        let mut caps = Vec::new();
+        for fact in &FACTS.known_breaks {
+            let Some(package) = pool.find(&fact.package) else {
+                continue;
+            };
+            let cap = Self {
+                fact,
+                package,
+                dependency: pool.intern(&fact.needs),
+            };
+            let is_needed = pool.builds(package).any(|id| cap.binds(pool, id));
+            if is_needed
+                && pool
+                    .matching(cap.dependency)
+                    .iter()
+                    .any(|id| is_allowed(*id))
+            {
+                caps.push(cap);
+            }
+        }
+        caps
+    }
+
+    /// Whether the build is one of those that break.
+    pub(super) fn binds(&self, pool: &CandidatePool<'_>, id: BuildId) -> bool {
+        if id.name != self.package {
+            return false;
+        }
+        let channel = pool.channel(id).trim_end_matches('/').rsplit('/').next();
+        channel == Some(self.fact.channel.as_str())
+            && pool
+                .depends(id)
+                .any(|stated| stated.name_text() == self.dependency.name_text())
     }
 }

@@ -18,9 +18,8 @@ use crate::{
     markers::names_cuda_version,
     policy::{
         constraints::HardConstraints,
-        framework_users::framework_users,
         intent::{ANY_PRIORITY, Barrier, Goal, Intent, Role},
-        main_packages::MainPackages,
+        main_packages::{MainPackages, framework_users},
     },
     problem::Mode,
 };

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     candidates::ids::{BuildId, NameId},
     policy::constraints::HardConstraints,
-    search::answer::Answer,
+    search::rules::Answer,
 };
 
 /// How much of a package is settled in one turn.

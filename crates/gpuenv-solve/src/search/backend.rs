@@ -8,7 +8,7 @@ use gpuenv_model::CudaRange;
 use crate::{
     candidates::ids::NameId,
     search::{
-        answer::{Answer, Conflict},
+        rules::{Answer, Conflict},
         viable::ViableCandidates,
     },
 };

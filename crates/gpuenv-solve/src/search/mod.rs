@@ -5,9 +5,7 @@
 //! `solver` of the problem. That tries builds in their `order`, and its `encoding` states their
 //! dependencies as clauses for `logic`, which remembers every conflict.
 
-mod account;
 mod agenda;
-pub(crate) mod answer;
 mod backend;
 mod encoding;
 mod logic;

@@ -26,8 +26,8 @@ use url::Url;
 use crate::{
     candidates::ids::{BuildId, NameId},
     search::{
-        answer::{Answer, Conflict},
         backend::{Backend, NoAnswer, Question},
+        rules::{Answer, Conflict},
         viable::ViableCandidates,
     },
 };

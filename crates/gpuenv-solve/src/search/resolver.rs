@@ -11,9 +11,9 @@ use crate::{
     policy::ranking::RankingId,
     problem::SolverName,
     search::{
-        answer::{Answer, Conflict},
         backend::{Backend, NoAnswer, Question, fault_in},
         rattler::Rattler,
+        rules::{Answer, Conflict},
         solver::Knowledge,
         step::Step,
         viable::ViableCandidates,

@@ -1,11 +1,17 @@
-//! The decisions that a selection has made so far, which bind every later solve.
+//! The decisions that bind a solve, and what that solve gives.
+
+use std::collections::BTreeMap;
 
 use gpuenv_model::CudaVersion;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    candidates::ids::{BuildId, NameId},
+    candidates::{
+        dependency::Dependency,
+        ids::{BuildId, NameId},
+    },
     policy::{
+        constraints::HardConstraints,
         intent::Goal,
         ranking::{Rank, Ranking},
     },
@@ -65,4 +71,39 @@ impl Rules {
         rules.push(name, rule);
         rules
     }
+}
+
+/// The chosen build of each package.
+pub(crate) type Answer = BTreeMap<NameId, BuildId>;
+
+#[derive(Default)]
+pub(crate) struct Conflict {
+    /// Some of the dependencies that lead to it, one in each line. It may be empty.
+    pub description: String,
+}
+
+/// A chosen build's dependency on another package.
+pub(crate) struct Demand<'a> {
+    pub dependent: BuildId,
+    pub dependency: &'a Dependency,
+}
+
+/// For each name, what the builds of the answer demand of it.
+pub(crate) fn demands<'a>(
+    constraints: &HardConstraints<'a>,
+    answer: &Answer,
+) -> FxHashMap<NameId, Vec<Demand<'a>>> {
+    let mut by_name: FxHashMap<NameId, Vec<Demand<'a>>> = FxHashMap::default();
+    for &dependent in answer.values() {
+        for dependency in constraints.depends(dependent) {
+            if let Some(name) = dependency.name {
+                let demand = Demand {
+                    dependent,
+                    dependency,
+                };
+                by_name.entry(name).or_default().push(demand);
+            }
+        }
+    }
+    by_name
 }

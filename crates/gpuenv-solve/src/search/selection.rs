@@ -13,9 +13,8 @@ use crate::{
         variant_policy::VariantPolicy,
     },
     search::{
-        answer::{Answer, Conflict},
         resolver::{Purpose, Resolver},
-        rules::{Rule, Rules},
+        rules::{Answer, Conflict, Rule, Rules},
         step::{Stage, Step, steps_for},
         toolkit::{toolkit_of, toolkits_to_try},
         viable::ViableCandidates,

@@ -7,20 +7,22 @@
 
 use std::{ops::Range, rc::Rc};
 
-use rustc_hash::FxHashMap;
+use gpuenv_model::CudaRange;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    candidates::ids::{BuildId, NameId},
+    candidates::{
+        ids::{BuildId, NameId},
+        pool::CandidatePool,
+    },
     policy::ranking::Ranking,
     search::{
-        account::describe_conflict,
         agenda::{Agenda, Detail},
-        answer::{Answer, Conflict},
         backend::{Backend, NoAnswer, Question},
-        encoding::Encoding,
+        encoding::{Demand, Encoding, Meaning},
         logic::{Literal, Values},
         order::BuildOrder,
-        rules::{Rule, Rules},
+        rules::{Answer, Conflict, Rule, Rules},
         viable::{Verdicts, ViableCandidates},
     },
 };
@@ -332,5 +334,39 @@ impl<'k, 'a> Solver<'k, 'a> {
         let indexes = self.known.orders.get(&name)?.indexes(places);
         let values = indexes.iter().copied().collect();
         Some(self.known.encoding.among(name, values))
+    }
+}
+
+const MAX_LINES: usize = 20;
+
+/// One line for each pair of packages, since their other versions tend to tell the same story.
+pub(super) fn describe_conflict(pool: &CandidatePool<'_>, grounds: &[&Meaning]) -> String {
+    let mut pairs = FxHashSet::default();
+    let demands = grounds.iter().filter_map(|meaning| **meaning);
+    let lines: Vec<_> = demands
+        .filter(|(id, demand)| pairs.insert((id.name, subject(pool, *demand))))
+        .take(MAX_LINES)
+        .map(|(id, demand)| format!("{} {}", pool.label(id), phrase(pool, demand)))
+        .collect();
+    lines.join("\n")
+}
+
+/// The name that a demand is about, or `None` for the toolkit.
+fn subject<'p>(pool: &'p CandidatePool<'_>, demand: Demand) -> Option<&'p str> {
+    match demand {
+        Demand::Depends(entry) | Demand::Constrains(entry) => {
+            Some(pool.dependency(entry).name_text())
+        }
+        Demand::Toolkit(_) => None,
+    }
+}
+
+fn phrase(pool: &CandidatePool<'_>, demand: Demand) -> String {
+    match demand {
+        Demand::Depends(entry) => format!("needs {}", pool.dependency(entry).text),
+        Demand::Constrains(entry) => format!("allows only {}", pool.dependency(entry).text),
+        Demand::Toolkit(CudaRange { low, .. }) => {
+            format!("is for CUDA {low}, and an environment has one CUDA version")
+        }
     }
 }

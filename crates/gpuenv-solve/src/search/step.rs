@@ -7,7 +7,7 @@ use crate::{
         variant_policy::VariantPolicy,
     },
     problem::Mode,
-    search::answer::Answer,
+    search::rules::Answer,
 };
 
 /// The kinds of preference, strongest first.

@@ -7,7 +7,7 @@ use gpuenv_model::{CudaVersion, Gpu, facts::FACTS};
 use crate::{
     candidates::{ids::NameId, pool::CandidatePool},
     policy::variant_policy::VariantPolicy,
-    search::answer::Answer,
+    search::rules::Answer,
 };
 
 /// The answer's CUDA version: that of its toolkit packages, or else the newest that any build was

@@ -17,8 +17,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::group_access::create_cache_folder;
 use crate::{
+    disk::Inspector,
     error::{Context, DiskError},
-    inspect::Inspector,
     relative_path::is_plain_path,
     unsynced,
 };

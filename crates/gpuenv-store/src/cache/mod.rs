@@ -11,14 +11,11 @@
 
 mod archive;
 pub mod cached_package;
-pub mod cached_wheel;
 pub mod contents;
 mod decoder_memory;
 pub mod download;
 mod extract;
 pub(crate) mod group_access;
 pub(crate) mod package_cache;
-mod partial;
 mod wheel_archive;
 mod wheel_cache;
-mod wheel_contents;

@@ -14,14 +14,12 @@ use tempfile::TempDir;
 use tracing::debug;
 
 use super::{
-    cached_package::CachedPackage,
-    cached_wheel::CachedWheel,
+    cached_package::{CachedPackage, CachedWheel},
     contents::{Contents, Hashing},
     decoder_memory::DecoderMemory,
-    download::Download,
+    download::{Download, RESUMABLE_SIZE, with_partial_file},
     extract::extract,
     group_access::{create_cache_folder, open_to_group},
-    partial::{RESUMABLE_SIZE, with_partial_file},
 };
 use crate::{
     disk,

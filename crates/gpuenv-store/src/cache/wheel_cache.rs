@@ -18,14 +18,12 @@ use tracing::debug;
 
 use super::{
     archive::{BLOCK_SIZE, UnpackError},
-    cached_package::CachedPackage,
-    cached_wheel::{CachedWheel, FILES_FOLDER},
+    cached_package::{CachedPackage, CachedWheel, FILES_FOLDER},
     contents::Contents,
-    download::{WheelDownload, WheelFile},
+    download::{RESUMABLE_SIZE, WheelDownload, WheelFile, with_partial_file},
     extract::{MAX_EXCESS, MAX_SIZE_LIMIT, unpacked_size_limit},
     package_cache::{PackageCache, Unpacked, key_of_hash, key_of_identity},
-    partial::{RESUMABLE_SIZE, with_partial_file},
-    wheel_archive, wheel_contents,
+    wheel_archive,
 };
 use crate::{
     disk,
@@ -245,7 +243,7 @@ fn unpack(
         Err(UnpackError::Disk(error)) => return Err(error),
     };
     let entries =
-        wheel_contents::entries(&folder, &unpacked).map_err(|cause| bad_wheel(wheel, cause))?;
+        wheel_archive::entries(&folder, &unpacked).map_err(|cause| bad_wheel(wheel, cause))?;
     Ok(Unpacked {
         scratch_folder,
         contents: Contents {

@@ -4,7 +4,6 @@ mod boilerplate;
 mod changing;
 mod clean;
 mod config;
-mod config_get;
 mod create;
 mod doctor;
 mod export;

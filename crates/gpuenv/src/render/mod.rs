@@ -2,16 +2,14 @@
 
 mod diagnosis;
 mod launch;
-mod libraries;
 mod package;
 mod plan;
 mod report;
 mod text;
 mod wheels;
 
-pub(crate) use diagnosis::{diagnosis_json, diagnosis_text};
+pub(crate) use diagnosis::{diagnosis_json, diagnosis_text, unserving_libraries_text};
 pub(crate) use launch::{launch_json, launch_text};
-pub(crate) use libraries::unserving_libraries_text;
 pub(crate) use package::{
     ListedHash, add_fields, explicit_list, package_json, variant_label, virtual_package,
     wheel_json, whole_record_json,

@@ -8,7 +8,6 @@
 //! `trail` holds the domains and undoes changes to them. `reasoner` narrows them by the clauses.
 //! `analysis` turns a conflict into a new clause.
 
-mod analysis;
 mod reasoner;
 mod trail;
 mod values;
