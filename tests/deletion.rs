@@ -1,9 +1,7 @@
 //! Deleting stops at a mount, and needs no room.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     time::SystemTime,
 };
 

@@ -1,9 +1,7 @@
 //! A setgid cache serves every member of its group, although each has the umask 022.
 
 use std::{
-    fs::{
-        Permissions, {self},
-    },
+    fs::{self, Permissions},
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     process::Command,
 };

@@ -1,9 +1,7 @@
 //! Waiting for, and signalling, commands that run in the background.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     process::Child,
     thread,
     time::{Duration, Instant},

@@ -3,9 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{
-        BufRead, BufReader, Read, Write, {self},
-    },
+    io::{self, BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},

@@ -1,12 +1,8 @@
 //! The folders in which indexes and shards are kept between runs.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        BufWriter, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };

@@ -17,9 +17,7 @@ use crate::{
     credentials::{Secrets, public_url},
     error::{Blame, ChannelError},
     location::Location,
-    page::{
-        Page, {self},
-    },
+    page::{self, Page},
     retry,
     settings::NetworkSettings,
     stream::IfChanged,

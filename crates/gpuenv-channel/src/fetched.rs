@@ -2,15 +2,11 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, Seek, SeekFrom, {self},
-    },
+    io::{self, Read, Seek, SeekFrom},
     time::UNIX_EPOCH,
 };
 
-use reqwest::header::{
-    HeaderMap, HeaderName, {self},
-};
+use reqwest::header::{self, HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
 use url::Url;
 

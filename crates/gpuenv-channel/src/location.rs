@@ -1,9 +1,7 @@
 //! One place from which a file can be fetched: its channel, or a mirror of that.
 
 use std::{
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     path::Path,
     sync::{
         Arc,
@@ -18,9 +16,7 @@ use crate::{
     error::ChannelError,
     fetched,
     fetched::{Fetched, Validity},
-    stream::{
-        ChangeWatch, IfChanged, PartialFile, {self},
-    },
+    stream::{self, ChangeWatch, IfChanged, PartialFile},
     transport::Transport,
 };
 

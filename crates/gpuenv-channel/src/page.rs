@@ -2,9 +2,7 @@
 
 use std::{fs, io};
 
-use reqwest::header::{
-    HeaderMap, HeaderValue, {self},
-};
+use reqwest::header::{self, HeaderMap, HeaderValue};
 use url::Url;
 
 use crate::{error::ChannelError, retry::describe, transport::Transport};

@@ -6,9 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reqwest::header::{
-    HeaderMap, {self},
-};
+use reqwest::header::{self, HeaderMap};
 
 use crate::credentials::redact;
 

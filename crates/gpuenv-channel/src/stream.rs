@@ -2,9 +2,7 @@
 
 use std::{
     fs::{File, OpenOptions},
-    io::{
-        Read, Write, {self},
-    },
+    io::{self, Read, Write},
     path::Path,
     sync::{
         Arc,
@@ -16,9 +14,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use reqwest::{
     Response, StatusCode,
-    header::{
-        HeaderMap, HeaderName, HeaderValue, {self},
-    },
+    header::{self, HeaderMap, HeaderName, HeaderValue},
 };
 use tracing::debug;
 use url::Url;

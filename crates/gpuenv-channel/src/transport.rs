@@ -14,9 +14,7 @@ use url::Url;
 use crate::{
     credentials::redact,
     error::ChannelError,
-    http_client::{
-        RegistryPorts, Roots, {self},
-    },
+    http_client::{self, RegistryPorts, Roots},
     retry,
     retry::{certificate_problem, describe},
     settings::NetworkSettings,

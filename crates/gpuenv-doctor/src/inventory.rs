@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use gpuenv_gpu::{
-    elf::{
-        Binary, {self},
-    },
+    elf::{self, Binary},
     notes::Note,
 };
 use gpuenv_model::{CudaVersion, facts::FACTS};

@@ -6,9 +6,7 @@ use gpuenv_index::name_of_spec;
 use gpuenv_model::{CudaVersion, Gpu, Target, Variant, facts::FACTS};
 use gpuenv_solve::{
     Choice, Kinds, Spec,
-    graph::{
-        name_of, {self},
-    },
+    graph::{self, name_of},
     variant_of,
 };
 use rattler_conda_types::{RepoDataRecord, Subdir};

@@ -7,9 +7,7 @@ use gpuenv_model::{CudaVersion, Variant, facts::FACTS};
 use gpuenv_pypi::Package;
 use gpuenv_solve::{
     Kinds, Spec,
-    graph::{
-        name_of, {self},
-    },
+    graph::{self, name_of},
 };
 use rattler_conda_types::{RepoDataRecord, Subdir};
 

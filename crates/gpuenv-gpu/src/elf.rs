@@ -1,12 +1,8 @@
 //! What an ELF file says about GPU code and shared libraries. Only headers are read.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, Seek, SeekFrom, {self},
-    },
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom},
     os::unix::fs::FileExt,
     path::Path,
 };

@@ -13,9 +13,7 @@ use gpuenv_store::write_cache_file;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::elf::{
-    Binary, {self},
-};
+use crate::elf::{self, Binary};
 
 /// The name holds the format's version.
 const FOLDER: &str = "binaries-1";

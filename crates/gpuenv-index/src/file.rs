@@ -9,9 +9,7 @@
 //!
 //! Every number in the header and the rows is a little-endian `u64`.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use xxhash_rust::xxh3::xxh3_64;
 

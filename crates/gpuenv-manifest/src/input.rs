@@ -5,22 +5,13 @@ use std::{collections::BTreeSet, path::Path};
 use rattler_conda_types::{MatchSpec, ParseMatchSpecOptions, Subdir};
 
 use crate::{
-    environment::{
-        file::EnvironmentFile,
-        {self},
-    },
+    environment::{self, file::EnvironmentFile},
     error::{ManifestError, TextError},
-    lock::{
-        conda_lock,
-        model::Lock,
-        {self},
-    },
+    lock::{self, conda_lock, model::Lock},
     package_url::PackageUrl,
     requirements::kind::describe_pip_file,
     spec_list,
-    text::{
-        first_line_where, {self},
-    },
+    text::{self, first_line_where},
 };
 
 /// The most specs, or package files, that one request may name.

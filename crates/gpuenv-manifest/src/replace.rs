@@ -1,12 +1,8 @@
 //! Writes a file that belongs to the user.
 
 use std::{
-    fs::{
-        File, Metadata, {self},
-    },
-    io::{
-        ErrorKind, Seek, Write, {self},
-    },
+    fs::{self, File, Metadata},
+    io::{self, ErrorKind, Seek, Write},
     path::{Path, PathBuf},
 };
 

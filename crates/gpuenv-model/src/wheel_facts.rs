@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 // What the metadata of some wheels hides: the CUDA that they need and the devices that they serve.
 //
 // `scripts/wheel_facts` reads these rows from real wheels, so that no download is needed to know.
+use crate::facts::FACTS;
 pub use crate::facts::WheelRow;
 use crate::{
-    facts::{FACTS, Facts, WheelIndex},
+    facts::{Facts, WheelIndex},
     gpu::Gpu,
     kernels::Architecture,
     version::{Capability, CudaVersion},

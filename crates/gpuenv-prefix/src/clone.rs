@@ -4,9 +4,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsStr,
-    fs::{
-        Metadata, {self},
-    },
+    fs::{self, Metadata},
     io,
     path::{Path, PathBuf},
 };

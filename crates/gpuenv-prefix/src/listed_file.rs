@@ -1,9 +1,7 @@
 //! The files that conda packages and wheels list, and whether each is still as it was installed.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Read,
     path::Path,
     time::SystemTime,

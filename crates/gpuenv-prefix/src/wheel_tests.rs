@@ -4,9 +4,7 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     fs,
-    io::{
-        Cursor, Read, Write, {self},
-    },
+    io::{self, Cursor, Read, Write},
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::Mutex,

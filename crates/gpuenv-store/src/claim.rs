@@ -4,18 +4,12 @@
 //! release it when the holder dies, so whoever finds a dead holder's claim takes it away.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::{Path, PathBuf},
     sync::{
         atomic::{AtomicUsize, Ordering},
-        mpsc::{
-            RecvTimeoutError, {self},
-        },
+        mpsc::{self, RecvTimeoutError},
     },
     thread,
     time::{Duration, SystemTime},

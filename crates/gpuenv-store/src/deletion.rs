@@ -121,9 +121,7 @@ mod system {
 #[cfg(all(test, unix))]
 mod tests {
     use std::{
-        fs::{
-            Permissions, {self},
-        },
+        fs::{self, Permissions},
         os::unix::fs::{PermissionsExt, symlink},
     };
 

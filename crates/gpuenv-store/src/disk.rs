@@ -1,9 +1,7 @@
 //! Looks at paths that need not exist.
 
 use std::{
-    fs::{
-        DirEntry, {self},
-    },
+    fs::{self, DirEntry},
     io,
     path::Path,
 };

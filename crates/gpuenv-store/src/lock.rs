@@ -3,12 +3,8 @@
 //! Where the file system has none, a [`Claim`] takes their place.
 
 use std::{
-    fs::{
-        File, OpenOptions, TryLockError, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File, OpenOptions, TryLockError},
+    io::{self, Write},
     path::Path,
     sync::Arc,
     time::Instant,

@@ -7,9 +7,7 @@
 //! earlier boot means that the files beside it have to be checked, once.
 
 use std::{
-    fs::{
-        DirEntry, File, {self},
-    },
+    fs::{self, DirEntry, File},
     io,
     path::{Path, PathBuf},
     sync::LazyLock,

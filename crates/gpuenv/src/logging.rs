@@ -1,8 +1,6 @@
 //! The log that `-vv` writes to standard error.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};

@@ -7,9 +7,7 @@ use super::{
     delete::refuse_to_delete_more,
     fetch::Fetcher,
     hold::Hold,
-    review::{
-        Decision, {self},
-    },
+    review::{self, Decision},
     verify::{Verdict, verify},
 };
 use crate::{
@@ -17,9 +15,7 @@ use crate::{
     error::Result,
     frontend::Event,
     plan::{Outcome, Proposal, Status},
-    planning::{
-        Feedback, already_satisfied, {self},
-    },
+    planning::{self, Feedback, already_satisfied},
     request::{Action, Intent, Request},
     require_gpu::mention_setting,
 };

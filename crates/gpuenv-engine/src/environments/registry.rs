@@ -3,12 +3,8 @@
 //! The list is a convenience, so failing to read or write it is no error.
 
 use std::{
-    fs::{
-        OpenOptions, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, OpenOptions},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 

@@ -2,9 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     path::Path,
     thread,
 };

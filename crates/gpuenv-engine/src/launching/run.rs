@@ -13,9 +13,7 @@ use super::{
     children::Children,
     frameworks::Frameworks,
     kernel,
-    packages::{
-        Bench, {self},
-    },
+    packages::{self, Bench},
     report::{CheckStatus, DeviceReport, LaunchReport},
 };
 use crate::{

@@ -7,9 +7,7 @@ use std::{
     time::Duration,
 };
 
-use gpuenv_gpu::probe::{
-    Probe, State, circumstances, file_identity, {self},
-};
+use gpuenv_gpu::probe::{self, Probe, State, circumstances, file_identity};
 use gpuenv_manifest::{Settings, defaults::PROBE_TIMEOUT};
 use gpuenv_store::write_cache_file;
 use rattler_digest::{Sha256, compute_bytes_digest};

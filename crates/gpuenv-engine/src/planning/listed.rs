@@ -9,9 +9,7 @@ use gpuenv_pypi::{Package, Source, WheelPlan};
 use gpuenv_solve::{
     SolveError,
     graph::name_of,
-    targeting::{
-        Origin, Targeting, {self},
-    },
+    targeting::{self, Origin, Targeting},
 };
 use rattler_conda_types::{
     PackageRecord, RepoDataRecord, Subdir, VersionWithSource,

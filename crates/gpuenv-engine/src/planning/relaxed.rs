@@ -10,9 +10,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     machine::Machine,
     records::platform_of,
-    relaxing::{
-        Concessions, {self},
-    },
+    relaxing::{self, Concessions},
     request::{Intent, PackageRequest, Request},
     solving::{Purpose, SolveRequest, Solver},
 };

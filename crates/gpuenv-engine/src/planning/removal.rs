@@ -6,9 +6,7 @@ use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::Environment;
 use gpuenv_pypi::{InstalledWheels, WheelPlan};
 use gpuenv_solve::{
-    graph::{
-        name_of, {self},
-    },
+    graph::{self, name_of},
     markers::Marker,
 };
 use gpuenv_store::distribution::normal_name;

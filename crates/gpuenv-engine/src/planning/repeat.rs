@@ -6,9 +6,7 @@ use gpuenv_prefix::Environment;
 use gpuenv_solve::{
     Spec,
     markers::Marker,
-    targeting::{
-        Origin, {self},
-    },
+    targeting::{self, Origin},
 };
 use gpuenv_store::distribution::normal_name;
 

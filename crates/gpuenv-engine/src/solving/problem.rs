@@ -7,13 +7,9 @@ use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::{Environment, state::Targets};
 use gpuenv_solve::{
     Mode, Problem, SolveError, SolverName, Spec,
-    graph::{
-        name_of, {self},
-    },
+    graph::{self, name_of},
     markers::Marker,
-    targeting::{
-        Flag, Origin, Statements, Targeting, {self},
-    },
+    targeting::{self, Flag, Origin, Statements, Targeting},
 };
 use rattler_conda_types::{GenericVirtualPackage, RepoDataRecord};
 

@@ -5,12 +5,8 @@ use std::{
     error::Error,
     ffi::{CStr, OsString, c_void},
     fs::File,
-    io::{
-        Read, Seek, SeekFrom, Write, {self},
-    },
-    process::{
-        ExitCode, {self},
-    },
+    io::{self, Read, Seek, SeekFrom, Write},
+    process::{self, ExitCode},
     ptr,
 };
 

@@ -6,9 +6,7 @@ use gpuenv_model::CudaVersion;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    devices::{
-        Device, {self},
-    },
+    devices::{self, Device},
     driver_api::{Driver, DriverError},
 };
 

@@ -4,9 +4,7 @@ use std::{
     collections::HashSet,
     env,
     ffi::{CString, OsStr, OsString},
-    fs::{
-        DirEntry, {self},
-    },
+    fs::{self, DirEntry},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
 };

@@ -1,14 +1,10 @@
 //! The probe's parent, which starts a child for each candidate library and judges the answers.
 
 use std::{
-    io::{
-        BufRead, BufReader, {self},
-    },
+    io::{self, BufRead, BufReader},
     path::Path,
     process::{Child, ChildStdout, Command, Stdio},
-    sync::mpsc::{
-        Receiver, RecvTimeoutError, Sender, {self},
-    },
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     thread,
     time::{Duration, Instant},
 };

@@ -9,9 +9,7 @@ use super::{
     kind::from_toml,
     lines::normal_name,
     location,
-    marker::{
-        Condition, {self},
-    },
+    marker::{self, Condition},
     options::push_new,
     requirement::{Requirement, parse_sha256},
     set::ListedFile,

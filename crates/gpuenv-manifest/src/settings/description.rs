@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use super::{
     defaults,
-    keys::{
-        Key, Shape, {self},
-    },
+    keys::{self, Key, Shape},
     load::Settings,
 };
 

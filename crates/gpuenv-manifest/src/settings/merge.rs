@@ -9,13 +9,9 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::{
-    condarc::{
-        Setting, {self},
-    },
+    condarc::{self, Setting},
     flags::{Flag, Flags},
-    keys::{
-        Key, {self},
-    },
+    keys::{self, Key},
     normalize::normalize,
 };
 use crate::{

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, Seek, {self},
-    },
+    io::{self, Read, Seek},
     process::{Child, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},

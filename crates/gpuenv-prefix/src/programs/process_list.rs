@@ -5,12 +5,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{
-        File, TryLockError, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File, TryLockError},
+    io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,

@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        PipeReader, PipeWriter, {self},
-    },
+    io::{self, PipeReader, PipeWriter},
     process::{Child, Command, Output, Stdio},
     sync::Arc,
 };

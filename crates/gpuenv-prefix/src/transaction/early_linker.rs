@@ -16,9 +16,7 @@ use std::{
 use gpuenv_store::{
     cache::cached_package::CachedPackage,
     deletion,
-    interrupt::{
-        CleanUp, CleanUpKind, {self},
-    },
+    interrupt::{self, CleanUp, CleanUpKind},
     relative_path::{is_plain_path, parent},
 };
 use rattler::install::PythonInfo;

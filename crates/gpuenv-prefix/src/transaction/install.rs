@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, fs, io, path::Path};
 
 use gpuenv_store::{
     cache::{cached_package::CachedPackage, contents::Hashing},
-    disk::{
-        exists, was_never_written, {self},
-    },
+    disk::{self, exists, was_never_written},
     error::{Context, DiskError},
     events::{Event, Events},
     record::{dist_name, is_damaged_record},
@@ -19,20 +17,14 @@ use tracing::debug;
 use super::{
     bookkeeping::{Bookkeeping, Durability, stage_meta_file},
     changes::{Changes, WheelChanges, WheelToLink},
-    clobber::{
-        Irreplaceable, {self},
-    },
+    clobber::{self, Irreplaceable},
     early_linker::EarlyLinker,
     fault::step,
     guard::{FolderSwap, Guard},
     journal::Journal,
-    layout::{
-        PackageLayout, {self},
-    },
+    layout::{self, PackageLayout},
     link::Linker,
-    moves::{
-        Arrivals, {self},
-    },
+    moves::{self, Arrivals},
     resolver::LinkResolver,
     scripts::{run_link_script, script_path},
     share::LinkMode,

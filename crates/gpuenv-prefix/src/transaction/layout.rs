@@ -15,9 +15,7 @@ use rattler_conda_types::{RepoDataRecord, Subdir, package::EntryPoint};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{
-    clobber::{
-        Claim, Clash, name_of, {self},
-    },
+    clobber::{self, Claim, Clash, name_of},
     launchers::shebang::python_shebang,
     resolver::LinkResolver,
     share::SharingMethod,

@@ -2,12 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::Path,
 };
 

@@ -3,9 +3,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{
-        DirEntry, {self},
-    },
+    fs::{self, DirEntry},
     io,
     path::Path,
 };

@@ -1,12 +1,8 @@
 //! Copies a file with the prefix that it was built in replaced by the environment's.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        BufRead, BufReader, BufWriter, Read, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::Path,
     process::Command,
 };

@@ -2,12 +2,8 @@
 
 use std::{
     ffi::OsString,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, Seek, {self},
-    },
+    fs::{self, File},
+    io::{self, Read, Seek},
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     time::{Duration, Instant, SystemTime},

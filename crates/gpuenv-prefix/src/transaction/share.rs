@@ -1,9 +1,7 @@
 //! Gives an unchanged file a second path as cheaply as the file system allows.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     path::Path,
     sync::atomic::{AtomicU8, Ordering::Relaxed},

@@ -1,9 +1,7 @@
 //! Makes folders restorable before a program such as pip changes them in unforeseeable ways.
 
 use std::{
-    fs::{
-        DirEntry, {self},
-    },
+    fs::{self, DirEntry},
     io,
     path::Path,
 };

@@ -1,9 +1,7 @@
 //! The files of the packages and wheels that stay through a change, and the paths that leave.
 
 use std::{
-    fs::{
-        Metadata, {self},
-    },
+    fs::{self, Metadata},
     path::Path,
 };
 
@@ -21,9 +19,7 @@ use super::{
     changes::{Changes, WheelChanges, brings},
     clobber::{Clash, have_same_contents, name_of},
     fault::step,
-    moves::{
-        Owners, {self},
-    },
+    moves::{self, Owners},
     resolver::LinkResolver,
     wheel_link::WheelPaths,
 };

@@ -4,9 +4,7 @@
 //! deleting is then cut short, the next command finishes it.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     path::Path,
     time::SystemTime,
@@ -14,9 +12,7 @@ use std::{
 
 use gpuenv_store::{
     deletion::{remove_tree, remove_tree_in_parallel},
-    disk::{
-        exists, {self},
-    },
+    disk::{self, exists},
     error::{Context, DiskError},
     lock::{Access, lock_folder},
 };

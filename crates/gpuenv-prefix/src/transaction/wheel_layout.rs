@@ -1,12 +1,8 @@
 //! Where each file of a wheel goes, and the files that installing it adds.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::Path,
 };
 
@@ -17,9 +13,7 @@ use gpuenv_store::{
     },
     error::{Context, DiskError},
     relative_path::{depth, join, parent, split},
-    wheel_record::{
-        RecordRow, {self},
-    },
+    wheel_record::{self, RecordRow},
 };
 use rattler::install::{PythonInfo, get_windows_launcher};
 use rattler_conda_types::Subdir;

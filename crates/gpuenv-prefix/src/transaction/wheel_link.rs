@@ -1,9 +1,7 @@
 //! Builds the new wheels' files in the staging folder, on top of the conda packages' files.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
 };
@@ -22,9 +20,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
     changes::WheelToLink,
-    clobber::{
-        Clash, {self},
-    },
+    clobber::{self, Clash},
     fault::step,
     layout::PackageLayout,
     link::{MIN_FILES_PER_TASK, create_file_step, make_folders, write_executable},

@@ -5,12 +5,8 @@
 //! While the journal exists, the change counts as not made. Removing the journal is the commit.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Instant, SystemTime},
@@ -18,9 +14,7 @@ use std::{
 
 use gpuenv_store::{
     deletion::{refuse_to_move_mounts, remove_tree, remove_tree_in_parallel},
-    disk::{
-        exists, read_optional, was_never_written, {self},
-    },
+    disk::{self, exists, read_optional, was_never_written},
     error::{Context, DiskError},
     events::{Event, Events},
     interrupt,

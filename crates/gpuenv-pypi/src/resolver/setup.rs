@@ -6,9 +6,7 @@
 use std::{
     env,
     ffi::OsString,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::{BufReader, Read},
     path::{Path, PathBuf},
     process::Command,
@@ -21,9 +19,7 @@ use gpuenv_model::facts::FACTS;
 use gpuenv_prefix::LinkMode;
 use gpuenv_store::{
     remove_tree,
-    unsynced::{
-        EarlierWrites, {self},
-    },
+    unsynced::{self, EarlierWrites},
 };
 use toml::{Table, Value};
 

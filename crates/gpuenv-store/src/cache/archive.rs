@@ -5,12 +5,8 @@
 
 use std::{
     cell::Cell,
-    fs::{
-        File, OpenOptions, {self},
-    },
-    io::{
-        BufRead, BufReader, Read, Write, {self},
-    },
+    fs::{self, File, OpenOptions},
+    io::{self, BufRead, BufReader, Read, Write},
     path::Path,
     time::{Duration, UNIX_EPOCH},
 };

@@ -3,9 +3,7 @@
 //! A decoder's memory is its window: 8 MiB for most packages, and 128 MiB for some of the largest.
 
 use std::{
-    io::{
-        BufRead, BufReader, Seek, Write, {self},
-    },
+    io::{self, BufRead, BufReader, Seek, Write},
     path::Path,
     sync::{Condvar, Mutex},
 };

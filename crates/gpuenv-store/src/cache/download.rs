@@ -1,12 +1,8 @@
 //! How the cache gets a package's bytes from its caller.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     path::Path,
 };
 

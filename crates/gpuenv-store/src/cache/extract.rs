@@ -1,9 +1,7 @@
 //! Checks a package's stream against its hash in the same pass that unpacks it.
 
 use std::{
-    io::{
-        BufReader, Read, {self},
-    },
+    io::{self, BufReader, Read},
     path::Path,
 };
 
@@ -11,9 +9,7 @@ use rattler_conda_types::RepoDataRecord;
 use rattler_digest::{Md5, Sha256, digest::Digest};
 
 use super::{
-    archive::{
-        Format, READ_BUFFER_SIZE, UnpackError, {self},
-    },
+    archive::{self, Format, READ_BUFFER_SIZE, UnpackError},
     contents::Contents,
     decoder_memory::DecoderMemory,
 };

@@ -4,12 +4,8 @@
 //! a folder is opened to the group too. Packages' own files are not, since environments share them.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::Path,
 };
 

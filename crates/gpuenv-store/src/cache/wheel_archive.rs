@@ -32,9 +32,7 @@ use crate::{
     distribution::distribution_name,
     error::Context,
     relative_path::{enclosing_folders, join, parent},
-    wheel_record::{
-        RecordRow, {self},
-    },
+    wheel_record::{self, RecordRow},
 };
 
 /// A wheel gets a further thread for each time that it unpacks to this size.

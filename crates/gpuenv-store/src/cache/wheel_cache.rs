@@ -3,12 +3,8 @@
 //! A zip file is read from its end, so a wheel is first saved and verified, and then unpacked.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
 

@@ -5,9 +5,7 @@ pub(crate) mod threads;
 use std::{
     env,
     ffi::OsString,
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     sync::Arc,
 };
 

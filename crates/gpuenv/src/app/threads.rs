@@ -6,12 +6,8 @@
 use std::{
     env, io,
     num::NonZeroUsize,
-    sync::mpsc::{
-        Sender, {self},
-    },
-    thread::{
-        JoinHandle, {self},
-    },
+    sync::mpsc::{self, Sender},
+    thread::{self, JoinHandle},
 };
 
 use gpuenv_engine::{Error, ErrorCode, Result};

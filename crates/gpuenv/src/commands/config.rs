@@ -22,7 +22,7 @@ pub(super) fn run(app: &App, args: ConfigArgs) -> Result<()> {
     if let Some(keys) = &args.get
         && app.stand_in.is_some()
     {
-        config_get::print(app, &select(settings, &[])?, keys, path.as_deref());
+        print_as_conda(app, &select(settings, &[])?, keys, path.as_deref());
         return Ok(());
     }
     let mut editor = Editor {

@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     app::App,
     cli::ListArgs,
-    render::{
-        ListedHash, {self},
-    },
+    render::{self, ListedHash},
     ui,
 };
 

@@ -4,14 +4,10 @@ use gpuenv_engine::{Error, Event, Frontend, Question, Result};
 
 use super::{
     output::print,
-    prompt::{
-        DefaultAnswer, {self},
-    },
+    prompt::{self, DefaultAnswer},
     terminal::Terminal,
 };
-use crate::render::{
-    count, size, {self},
-};
+use crate::render::{self, count, size};
 
 /// Where there is no bar, downloads of this size get a line of their own.
 const NOTABLE_SIZE: u64 = 20_000_000;

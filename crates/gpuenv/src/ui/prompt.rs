@@ -1,8 +1,6 @@
 //! Questions to the user.
 
-use std::io::{
-    IsTerminal, Write, {self},
-};
+use std::io::{self, IsTerminal, Write};
 
 use gpuenv_engine::{Error, ErrorCode, Result};
 

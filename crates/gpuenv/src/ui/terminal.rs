@@ -3,9 +3,7 @@
 use std::{
     env,
     fmt::Display,
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
