@@ -100,7 +100,7 @@ fn finding(
     };
     Some(Finding {
         code,
-        severity: if concern.fails {
+        severity: if concern.is_fatal() {
             Severity::Error
         } else {
             Severity::Warning

@@ -44,7 +44,11 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String, TextError> {
         .to_owned();
     // A name in a comment is often in another encoding, and does no harm there.
     let is_garbled = |line: &str| {
-        let before_comment = line.split('#').next().unwrap_or(line);
+        let before_comment = match line.split_once(" #") {
+            _ if line.trim_start().starts_with('#') => "",
+            Some((before, _)) => before,
+            None => line,
+        };
         line.contains('\0')
             || (has_bad_bytes && before_comment.contains(char::REPLACEMENT_CHARACTER))
     };

@@ -80,19 +80,20 @@ fn shrink<T: Clone + Eq + Hash>(list: &[T], earlier: &[T]) -> Vec<Entry<T>> {
     entries
 }
 
-fn expand<'a, T>(entries: &'a [Entry<T>], earlier: &[&'a T]) -> Vec<&'a T> {
+/// The list that the entries stand for, or `None` if they refer to items that never were.
+fn expand<'a, T>(entries: &'a [Entry<T>], earlier: &[&'a T]) -> Option<Vec<&'a T>> {
     let mut list = Vec::new();
     for entry in entries {
         match entry {
             // A damaged file could otherwise double a list at every revision.
             Entry::Same(start, end) if list.len() < earlier.len() + entries.len() => {
-                list.extend(earlier.get(*start..*end).unwrap_or_default())
+                list.extend(earlier.get(*start..*end)?)
             }
-            Entry::Same(..) => {}
+            Entry::Same(..) => return None,
             Entry::New(item) => list.push(item),
         }
     }
-    list
+    Some(list)
 }
 
 /// What it takes to install a wheel again.
@@ -143,6 +144,9 @@ impl State {
             ));
         }
         let mut state: Self = serde_json::from_value(value).map_err(|error| error.to_string())?;
+        if !state.wheels.is_empty() && state.current_wheels().is_none() {
+            return Err("a revision refers to wheels that the one before it lacks".into());
+        }
         state.version = VERSION;
         Ok(state)
     }
@@ -171,9 +175,9 @@ impl State {
             (Vec::new(), Vec::new(), Vec::new());
         let mut last = None;
         for (_, stored) in self.wheels.range(..=revision) {
-            requirements = expand(&stored.requirements, &requirements);
-            constraints = expand(&stored.constraints, &constraints);
-            installed = expand(&stored.installed, &installed);
+            requirements = expand(&stored.requirements, &requirements)?;
+            constraints = expand(&stored.constraints, &constraints)?;
+            installed = expand(&stored.installed, &installed)?;
             last = Some(stored);
         }
         Some(WheelState {
@@ -229,6 +233,16 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_reference_to_wheels_that_never_were_is_damage() {
+        let damaged = br#"{"version": 3, "targets": {}, "wheels": {"0": {"installed": [[0, 2]]}}}"#;
+        assert!(
+            State::parse(damaged)
+                .unwrap_err()
+                .contains("refers to wheels")
+        );
+    }
 
     #[test]
     fn version_1_opens_and_a_later_one_is_refused() {

@@ -174,7 +174,7 @@ fn without_credentials(value: &Value) -> Value {
 }
 
 /// `all` are the settings in force. Those that are unset are left out, and so are unknown keys.
-pub(super) fn print(app: &App, all: &Value, keys: &[String], file: Option<&Path>) {
+fn print_as_conda(app: &App, all: &Value, keys: &[String], file: Option<&Path>) {
     let mut found = Map::new();
     for (key, value) in all.as_object().into_iter().flatten() {
         if is_set(value) && (keys.is_empty() || keys.contains(key)) {

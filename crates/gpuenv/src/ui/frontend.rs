@@ -1,6 +1,6 @@
 //! Shows the engine's events, and puts its questions to the user.
 
-use gpuenv_engine::{Error, Event, Frontend, Question, Result};
+use gpuenv_engine::{Event, Frontend, Question, Result};
 
 use super::{
     output::print,
