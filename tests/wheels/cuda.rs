@@ -28,7 +28,7 @@ wheel_scenarios! {
         a_pinned_wheel_is_refused_unless_allowed,
         cuda_wheels_without_a_gpu_are_warned_of,
         an_extra_that_suits_the_target_is_installed,
-        a_bare_framework_is_not_rewritten_but_its_spelling_is_given,
+        a_bare_framework_follows_the_target,
         the_local_version_for_the_target_is_taken,
         wheels_follow_a_new_target,
         a_target_that_a_wheel_cannot_follow_changes_nothing,
@@ -214,12 +214,15 @@ fn an_extra_that_suits_the_target_is_installed(sandbox: PythonSandbox) {
     );
 }
 
-fn a_bare_framework_is_not_rewritten_but_its_spelling_is_given(sandbox: PythonSandbox) {
+fn a_bare_framework_follows_the_target(sandbox: PythonSandbox) {
     for (target, spelling) in [("12.4,a100", "jax[cuda12]"), ("13.0,h100", "jax[cuda13]")] {
+        sandbox.create(target, &[spelling]);
+        let as_spelled = sandbox.wheels();
         sandbox
             .create(target, &["jax"])
-            .warns_of("cpu-fallback")
-            .mentions(spelling);
+            .does_not_warn_of("cpu-fallback");
+        assert_eq!(sandbox.wheels(), as_spelled);
+        sandbox.create("none", &[spelling]);
         assert_eq!(sandbox.wheels(), ["jax-0.9.0"]);
     }
 }

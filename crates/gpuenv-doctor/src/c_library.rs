@@ -44,7 +44,7 @@ pub(crate) fn check(examination: &Examination<'_>, packages: &[Package<'_>]) -> 
         .collect()
 }
 
-fn system_glibc(examination: &Examination<'_>) -> Option<Glibc> {
+pub(crate) fn system_glibc(examination: &Examination<'_>) -> Option<Glibc> {
     let mut packages = examination.virtual_packages.iter();
     let package = packages.find(|package| package.name.as_normalized() == VIRTUAL_PACKAGE)?;
     leading_numbers(&package.version.to_string())

@@ -19,7 +19,7 @@ pub enum FindingCode {
     CpuBuildOnGpu,
     /// The toolkit's parts are of more than one CUDA version. Of wheels, only the major counts.
     MixedCuda,
-    /// A binary needs a CUDA library that neither the environment nor the system has.
+    /// A binary needs a library that neither the environment nor the system has.
     MissingLibrary,
     /// A link stub or another copy would be loaded in place of the right library.
     ShadowedLibrary,
@@ -41,6 +41,14 @@ pub enum FindingCode {
     ExtensionMismatch,
     /// A package is for another platform, or needs a virtual package that the system lacks.
     Unsuitable,
+    /// Two wheels are in versions that are known not to work together.
+    KnownBreak,
+    /// A wheel's requirement is missing, or is there in another version.
+    UnmetRequirement,
+    /// A wheel compiles C at run time, and there is no compiler.
+    NoCompiler,
+    /// A library asks for an executable stack, which the system's glibc refuses.
+    ExecutableStack,
 }
 
 /// One problem, and how to mend it.

@@ -100,7 +100,7 @@ fn finding(
     };
     Some(Finding {
         code,
-        severity: if concern.is_fatal() {
+        severity: if concern.fails {
             Severity::Error
         } else {
             Severity::Warning

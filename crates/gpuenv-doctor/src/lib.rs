@@ -11,6 +11,8 @@
 //! | `mixed_cuda` | Are all parts of the toolkit of one CUDA version? |
 //! | `hardware` | Does each package suit the driver and the devices? |
 //! | `libraries` | Would each binary load the right CUDA libraries? |
+//! | `loading` | Would each wheel import, and find what it opens or runs later? |
+//! | `requirements` | Has each wheel what its metadata asks for? |
 //! | `driver` | Would programs load the driver that the probe has found? |
 //! | `c_library` | Is the system's C library new enough for the binaries? |
 //! | `compiler` | Is nvcc of the framework's CUDA? |
@@ -32,7 +34,9 @@ mod hints;
 mod inventory;
 mod libraries;
 mod loader;
+mod loading;
 mod mixed_cuda;
+mod requirements;
 mod run;
 #[cfg(test)]
 mod tests;

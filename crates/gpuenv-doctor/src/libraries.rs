@@ -42,7 +42,7 @@ pub(crate) fn check(
     let prefix = &examination.environment.prefix;
     let provided = provided_libraries(prefix, packages);
     let mut findings: BTreeMap<Subject<'_>, Finding> = BTreeMap::new();
-    for need in cuda_needs(packages) {
+    for need in cuda_needs(packages, &provided) {
         let library = need.library;
         if let Some(loaded) = find_as_the_loader_would(examination, &need) {
             if let Some(finding) = check_shadowed(examination, &provided, &need, &loaded) {
@@ -84,10 +84,10 @@ fn provided_libraries<'a>(prefix: &Path, packages: &'a [Package<'_>]) -> BTreeSe
 }
 
 /// Every need for a library of the toolkit or of the driver.
-fn cuda_needs<'a>(packages: &'a [Package<'a>]) -> Vec<Need<'a>> {
+fn cuda_needs<'a>(packages: &'a [Package<'a>], provided: &BTreeSet<&str>) -> Vec<Need<'a>> {
     let mut needs = Vec::new();
     for package in packages {
-        for binary in &package.binaries {
+        for binary in binaries_in_use(package, provided) {
             for library in &binary.headers.needed {
                 if FACTS.packages.cuda_libraries.contains(library) || is_driver(library) {
                     needs.push(Need {
@@ -100,6 +100,31 @@ fn cuda_needs<'a>(packages: &'a [Package<'a>]) -> Vec<Need<'a>> {
         }
     }
     needs
+}
+
+/// A package with binaries for several CUDA majors loads those for the one that it finds.
+fn binaries_in_use<'a>(
+    package: &'a Package<'a>,
+    provided: &BTreeSet<&str>,
+) -> Vec<&'a InstalledBinary> {
+    let major_of = |library: &str| FACTS.packages.cuda_major_of_library(library);
+    let needed_major = |binary: &InstalledBinary| {
+        binary
+            .headers
+            .needed
+            .iter()
+            .find_map(|library| major_of(library))
+    };
+    let needed: BTreeSet<_> = package.binaries.iter().filter_map(needed_major).collect();
+    let present: BTreeSet<_> = provided
+        .iter()
+        .filter_map(|library| major_of(library))
+        .collect();
+    let picks_one = needed.len() > 1 && (present.is_empty() || !needed.is_disjoint(&present));
+    let is_in_use = |binary: &&InstalledBinary| {
+        !picks_one || needed_major(binary).is_none_or(|major| present.contains(&major))
+    };
+    package.binaries.iter().filter(is_in_use).collect()
 }
 
 /// Searches the binary's own folders and `LD_LIBRARY_PATH`, but not the system's folders.
@@ -230,7 +255,19 @@ fn missing_library_hint(examination: &Examination<'_>, need: &Need<'_>) -> Strin
         examination.selector, need.package.name
     );
     if need.package.is_wheel() {
-        update
+        let needed = &need.binary.headers.needed;
+        let holders = gpuenv_pypi::wheels_holding(needed).into_iter();
+        let words: Vec<_> = holders
+            .map(|wheel| format!("'{}{}'", wheel.name, wheel.specifiers))
+            .collect();
+        if words.is_empty() {
+            return format!("install the package that has {}", need.library);
+        }
+        format!(
+            "gpuenv pip install {} {}",
+            examination.selector,
+            words.join(" ")
+        )
     } else {
         format!("{update}, or install the package with {}", need.library)
     }

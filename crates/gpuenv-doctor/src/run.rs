@@ -24,6 +24,8 @@ impl Examination<'_> {
                 .as_ref()
                 .and_then(|file| driver::check(self, &loader, file)),
         );
+        findings.extend(crate::loading::check(self, &loader, &packages));
+        findings.extend(crate::requirements::check(self)?);
         findings.extend(c_library::check(self, &packages));
         findings.extend(compiler::check(self, &packages));
         findings.extend(extensions::check(self, &packages));

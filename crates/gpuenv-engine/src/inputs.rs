@@ -219,6 +219,14 @@ impl Inputs {
         self.from_files.iter().chain(&self.command_line)
     }
 
+    /// Whether no spec ties Python to one minor version.
+    pub(crate) fn leaves_python_open(&self) -> bool {
+        let mut of_python = self
+            .specs()
+            .filter(|spec| spec.name == FACTS.packages.interpreter);
+        of_python.all(|spec| spec.matcher.version.is_none() || spec.text.contains(['<', '>']))
+    }
+
     /// Whether the packages are given, so that there is nothing to solve.
     pub(crate) fn lists_packages(&self) -> bool {
         self.lock.is_some() || !self.package_files.is_empty()

@@ -13,7 +13,7 @@ use object::{
     elf::{
         FileHeader64, {self},
     },
-    read::elf::{Dyn, FileHeader, SectionHeader, SectionTable},
+    read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable},
 };
 
 use crate::fatbin::read_without_empty_modules;
@@ -28,6 +28,8 @@ pub struct Binary {
     pub rpath: Vec<String>,
     /// `DT_RUNPATH`, which the loader searches after `LD_LIBRARY_PATH`.
     pub runpath: Vec<String>,
+    /// It asks for an executable stack, which glibc 2.41 and later refuse to a loaded library.
+    pub needs_executable_stack: bool,
 }
 
 /// Where a section lies in its file.
@@ -53,18 +55,27 @@ fn is_data_folder(folder: &str) -> bool {
 
 /// Like [`read`], for a path. A link gives `None`, since its target is read under its own name.
 pub fn read_file(path: &Path) -> Option<Binary> {
-    let metadata = fs::symlink_metadata(path).ok()?;
-    if !metadata.is_file() {
+    read(open(path)?)
+}
+
+/// Like [`read_file`], but it leaves the kernels empty, and so takes only a few reads.
+pub fn read_file_without_kernels(path: &Path) -> Option<Binary> {
+    read_parts(open(path)?, false)
+}
+
+fn open(path: &Path) -> Option<PositionedFile> {
+    if !fs::symlink_metadata(path).ok()?.is_file() {
         return None;
     }
-    let file = File::open(path).ok()?;
-    #[cfg(unix)]
-    let file = PositionedFile::new(file);
-    read(file)
+    File::open(path).ok().map(PositionedFile::new)
 }
 
 /// Returns `None` for anything but a sound 64-bit executable or shared library.
-pub fn read(mut file: impl Read + Seek) -> Option<Binary> {
+pub fn read(file: impl Read + Seek) -> Option<Binary> {
+    read_parts(file, true)
+}
+
+fn read_parts(mut file: impl Read + Seek, with_kernels: bool) -> Option<Binary> {
     let mut magic = [0; 4];
     file.read_exact(&mut magic).ok()?;
     if magic != elf::ELFMAG {
@@ -78,6 +89,16 @@ pub fn read(mut file: impl Read + Seek) -> Option<Binary> {
     }
     let sections = header.sections(endian, &cache).ok()?;
     let mut binary = read_dynamic_section(&sections, endian, &cache)?;
+    let mut segments = header
+        .program_headers(endian, &cache)
+        .unwrap_or_default()
+        .iter();
+    binary.needs_executable_stack = segments.any(|segment| {
+        segment.p_type(endian) == elf::PT_GNU_STACK && segment.p_flags(endian) & elf::PF_X != 0
+    });
+    if !with_kernels {
+        return Some(binary);
+    }
     let fatbins = fatbin_sections(&sections, endian);
 
     // Each fatbin header is read only once, so the cache would be of no use for them.

@@ -24,6 +24,8 @@ pub struct Facts {
     releases: Vec<Release>,
     pub device_floors: Vec<DeviceFloor>,
     pub known_breaks: Vec<KnownBreak>,
+    pub wheel_breaks: Vec<WheelBreak>,
+    pub undeclared_libraries: Vec<UndeclaredLibraries>,
     pub(crate) wheel_indexes: Vec<WheelIndex>,
     /// Only the script that writes `wheel_rows` reads this.
     #[serde(rename = "wheel_sources")]
@@ -47,6 +49,29 @@ pub struct KnownBreak {
     pub needs: String,
     /// A clause that follows the package's name.
     pub reason: String,
+}
+
+/// Releases of a project on PyPI that need more of another than their metadata says.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WheelBreak {
+    pub project: String,
+    pub versions: String,
+    pub needs: String,
+    #[serde(default)]
+    pub fatal: bool,
+    /// A clause that follows the wheel's name.
+    pub reason: String,
+}
+
+/// Releases of a project on PyPI that load CUDA's libraries without asking for their wheels.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UndeclaredLibraries {
+    pub project: String,
+    pub versions: String,
+    /// File names, which may hold `*`.
+    pub libraries: Vec<String>,
 }
 
 /// The words that may stand around a card's model.
@@ -176,6 +201,14 @@ pub struct Packages {
     pub removed_build_modules: BTreeMap<String, String>,
     pub wheel_frameworks: Vec<String>,
     pub gpu_spellings: BTreeMap<String, String>,
+    pub index_companions: Names,
+    pub first_arm_cuda_torch: String,
+    pub pure_wheels_from: BTreeMap<String, String>,
+    pub build_tools: Vec<String>,
+    pub needs_c_compiler: Names,
+    pub separately_versioned_wheels: Names,
+    pub library_wheels: BTreeMap<String, String>,
+    pub system_libraries: BTreeMap<String, String>,
     pub wheel_names: BTreeMap<String, String>,
     pub import_names: BTreeMap<String, String>,
     pub cuda_wheels: Names,

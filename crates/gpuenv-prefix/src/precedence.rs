@@ -5,7 +5,7 @@
 //!
 //! 1. conda's packages, each after those that it depends on, and otherwise by name, as conda links
 //!    them into a new environment;
-//! 2. wheels, by name.
+//! 2. wheels, by name, except that a project's GPU twin, such as `onnxruntime-gpu`, comes last.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +45,7 @@ pub(crate) fn in_link_order<'a>(
 
 /// A key that sorts wheels from weakest to strongest.
 pub fn wheel_precedence(name: &str) -> impl Ord + use<> {
-    name.to_owned()
+    (name.ends_with("-gpu"), name.to_owned())
 }
 
 /// An installed conda package or wheel.

@@ -139,6 +139,7 @@ impl Fixture {
                 wheel,
                 is_requested: true,
                 direct_url: None,
+                added_files: Vec::new(),
             })
             .collect();
         let records = self.environment.records()?;

@@ -33,7 +33,10 @@ pub use environment::{
 };
 pub use error::{CondaLimit, PypiError};
 pub use event::Event;
-pub use evidence::{CudaUse, Judge};
+pub use evidence::{
+    Break, CudaUse, Judge, LibraryWheel, breaks_among, known_libraries, loader_files,
+    wheels_holding,
+};
 pub use indexes::is_pytorchs_index;
 pub use network::{PypiSettings, UV_CACHE, WheelNetwork};
 pub use package::{CondaDistribution, Package, Source};

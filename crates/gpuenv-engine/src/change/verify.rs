@@ -155,6 +155,21 @@ fn learns_from_wheels(
         (obstacles, judge.majors(&wheels.packages))
     };
     let (obstacles_before, majors_before) = findings();
+    let missing_libraries = || {
+        let needed = wheels
+            .packages
+            .iter()
+            .flat_map(|wheel| gpuenv_pypi::wheels_holding(&judge.needed_libraries(wheel)));
+        needed
+            .filter(|needed| {
+                wheels
+                    .packages
+                    .iter()
+                    .all(|wheel| wheel.name != needed.name)
+            })
+            .count()
+    };
+    let missing_before = missing_libraries();
     let linked = wheels
         .install
         .iter()
@@ -178,7 +193,7 @@ fn learns_from_wheels(
         obstacles.iter().flatten().count() < obstacles_before.iter().flatten().count();
     let has_new_major = majors != majors_before;
     majors.extend(toolkit_of(&plan.packages).map(|toolkit| toolkit.major));
-    has_lost_obstacle || (has_new_major && majors.len() > 1)
+    has_lost_obstacle || missing_libraries() > missing_before || (has_new_major && majors.len() > 1)
 }
 
 /// The whole record of each package that the plan links, from the package's own metadata.

@@ -24,6 +24,7 @@ pub(super) struct WheelLocker<'a> {
     pub platform: Subdir,
     pub target: &'a Target,
     pub require_gpu: bool,
+    pub leaves_python_open: bool,
     pub add_toolchain: &'a AddToolchain<'a>,
 }
 
@@ -52,6 +53,7 @@ impl WheelLocker<'_> {
         let preferences = Preferences::of_lock(preferred);
         let request = ChoiceRequest {
             fixed_conda,
+            leaves_python_open: self.leaves_python_open,
             ..self.request(requirements, &preferences, &conda, records)
         };
         let chooser = Chooser {
@@ -138,6 +140,7 @@ impl WheelLocker<'_> {
             conda_toolkit: toolkit_of(records),
             fixed_conda: &FixedPackages::All,
             tolerates_missing_kernels: false,
+            leaves_python_open: false,
         }
     }
 

@@ -272,6 +272,7 @@ impl Locker<'_> {
                 target: &answer.resolution.targeting.target,
                 require_gpu,
                 add_toolchain: &add_toolchain,
+                leaves_python_open: inputs.leaves_python_open(),
             };
             locker.choose(&requirements, answer.records(), fixed, &preferences.wheels)
         };
@@ -327,6 +328,7 @@ impl Locker<'_> {
             toolbox: self.toolbox(&[]),
             platform: source.platform,
             target: &source.target,
+            leaves_python_open: false,
             require_gpu: false,
             add_toolchain: &|records, _| Ok(records.to_vec()),
         };

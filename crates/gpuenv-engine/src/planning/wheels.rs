@@ -222,6 +222,8 @@ impl<'a> WheelPlanner<'a> {
             conda_toolkit: toolkit_of(after),
             fixed_conda,
             tolerates_missing_kernels: self.feedback.wasted_wheel_downloads > MAX_WASTED_DOWNLOADS,
+            leaves_python_open: self.before.is_none()
+                && matches!(&self.request.action, Action::Packages(packages) if packages.inputs.leaves_python_open()),
         };
         Ok(Some(chooser.choose(after, request)?))
     }

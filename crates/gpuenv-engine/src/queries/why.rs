@@ -178,6 +178,7 @@ fn why_wheel(
         conda_toolkit: toolkit_of(&installed.records),
         fixed_conda: &gpuenv_pypi::FixedPackages::All,
         tolerates_missing_kernels: false,
+        leaves_python_open: false,
     };
     let (reason, newer) = match chooser.choose(&installed.records, choice)? {
         Err(error) => (None, Some(format!("not known, since {error}"))),

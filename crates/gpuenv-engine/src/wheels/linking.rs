@@ -34,6 +34,7 @@ pub(crate) fn wheels_to_link<'a>(
             wheel,
             is_requested: planned.is_requested,
             direct_url: direct_url.as_deref(),
+            added_files: gpuenv_pypi::loader_files(wheel),
         });
     }
     wheels

@@ -63,6 +63,7 @@ impl Toolbox<'_> {
         };
         let prefix = environment.map(|environment| environment.prefix.as_path());
         let tools = Tools {
+            is_other_python: false,
             uv: self.uv(prefix)?,
             python,
             python_version: info.short_version,
@@ -246,6 +247,7 @@ Error::new(ErrorCode::Pip, message)
                 wheel,
                 is_requested: false,
                 direct_url: None,
+                added_files: gpuenv_pypi::loader_files(wheel),
             })
             .collect();
         let transaction = Transaction {

@@ -121,6 +121,8 @@ pub struct WheelToLink<'a> {
     /// The archive's URL, if it did not come from an index (PEP 610). It is recorded as it is, so
     /// it must hold no secret.
     pub direct_url: Option<&'a str>,
+    /// Files that are installed and removed with it, each by its path in `site-packages`.
+    pub added_files: Vec<(String, Vec<u8>)>,
 }
 
 /// The default changes no wheel.

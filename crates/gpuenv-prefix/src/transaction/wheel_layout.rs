@@ -140,6 +140,12 @@ impl<'a> WheelLayout<'a> {
         }
         layout.add_commands(scheme)?;
         layout.add_origin(arriving, scheme);
+        for (path, bytes) in &arriving.added_files {
+            layout.add(
+                join(&scheme.site_packages, path),
+                WheelContent::Metadata(bytes.clone()),
+            );
+        }
         layout.drop_repeated_paths();
         layout.add_record(scheme)?;
         Ok(layout)

@@ -11,7 +11,7 @@ use rattler_conda_types::Subdir;
 
 use super::{limits::CudaLimits, request::ChoiceRequest};
 use crate::{
-    error::PypiError,
+    error::{IfAny, PypiError},
     evidence::{Evidence, Judge, is_cuda_library},
     indexes::{Link, PytorchIndex},
     package::{CondaDistribution, Package, Source, is_pytorchs},
@@ -196,6 +196,15 @@ impl<'a> Attempts<'a> {
         }
 
         let mut answer = first?;
+        if let Some(index) = index
+            && self.offer_companions(index, &answer, &mut job)?
+        {
+            answer = self
+                .run(job.clone(), Some(index))
+                .if_any()?
+                .unwrap_or(answer);
+            job = answer.job.clone();
+        }
         let mut passed_over = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let ruled_out = self.ruled_out(&answer, limits);
@@ -226,15 +235,39 @@ impl<'a> Attempts<'a> {
         ))
     }
 
+    /// Adds to the job the index's own builds of the answer's compiled companions. Returns whether
+    /// it has any.
+    fn offer_companions(
+        &self,
+        index: &PytorchIndex,
+        answer: &Answer,
+        job: &mut Job,
+    ) -> Result<bool, PypiError> {
+        let before = job.links.len();
+        for package in &answer.resolution.packages {
+            if package.is_new() && FACTS.packages.index_companions.contains(&package.name) {
+                let links = index.companion(self.session.network, &package.name)?;
+                if let Some(newest) = links
+                    .iter()
+                    .filter_map(Link::wheel)
+                    .map(|(_, version)| version.without_local())
+                    .max()
+                {
+                    job.constraints.push(format!("{}<={newest}", package.name));
+                    job.links.extend(links);
+                }
+            }
+        }
+        Ok(job.links.len() > before)
+    }
+
     pub(super) fn ruled_out<'p>(
         &self,
         answer: &'p Answer,
         limits: Option<&CudaLimits<'_>>,
     ) -> Vec<&'p Package> {
         let is_from_elsewhere = |package: &Package| match &answer.index {
-            Some(index) => {
-                is_pytorchs(&package.name) && package.local_part().as_ref() != Some(&index.folder)
-            }
+            Some(index) => is_pytorchs(&package.name) && !index.holds(package),
             None => false,
         };
         let is_forbidden = |package: &Package| {

@@ -6,9 +6,12 @@ use gpuenv_model::{Warning, WarningCode, facts::FACTS};
 use super::{
     attempt::Attempts,
     explain::explain,
-    local_versions, obstacles,
+    local_versions,
+    mend::{Mended, mend},
+    obstacles, python,
     request::{ChoiceRequest, Selection},
     search::Search,
+    spelling,
 };
 use crate::{
     error::PypiError,
@@ -27,6 +30,15 @@ pub fn find_files(
 
 /// Resolves the requirements to the wheels that suit the target best.
 pub fn choose(session: &Session<'_>, request: ChoiceRequest<'_>) -> Result<Selection, PypiError> {
+    python::with_best_python(session, request, &|session| {
+        spelling::follow_target(request, &|request| choose_as_spelled(session, request))
+    })
+}
+
+fn choose_as_spelled(
+    session: &Session<'_>,
+    request: ChoiceRequest<'_>,
+) -> Result<Selection, PypiError> {
     // To learn what a source needs, the resolver would download a framework that its build asks
     // for. If the environment gets that framework, the source waits for it instead.
     let awaited = FACTS.toolchain.frameworks.values().filter(|name| {
@@ -98,9 +110,16 @@ fn choose_under(
         Ok(baseline) => {
             let best = search.best(&baseline)?;
             let best = local_versions::refine(&search.attempts, best)?;
+            let Mended {
+                answer: best,
+                reasons,
+                warnings,
+            } = mend(&search.attempts, best)?;
             let limits = obstacles::limits_for(&search.attempts, &best);
             if limits.is_empty() {
-                let mut selection = explain(&search, &baseline, &best)?;
+                let mut selection = explain(&search, &baseline, &best, &reasons)?;
+                selection.reasons.extend(reasons);
+                selection.warnings.extend(warnings);
                 if session.network.settings.exclude_newer.is_some() {
                     selection.warnings.extend(undated_warning(&best.resolution));
                 }
@@ -139,7 +158,7 @@ fn choose_under(
             .iter()
             .all(|source| source.line != requirement.line)
     });
-    let mut selection = choose(
+    let mut selection = choose_as_spelled(
         session,
         ChoiceRequest {
             requirements: &others,

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use gpuenv_manifest::requirements::Requirement;
-use gpuenv_model::{CudaVersion, Flaw, Gpu, Variant, Warning, WarningCode, facts::FACTS};
+use gpuenv_model::{CudaVersion, Flaw, Variant, Warning, WarningCode, facts::FACTS};
 
 use super::{
     attempt::Answer,
-    limits::majors_for,
     request::{Selection, is_exact},
     search::Search,
     verdict::Verdict,
@@ -18,10 +17,12 @@ use crate::{
     package::{Package, Source, is_pytorchs},
 };
 
+/// `mended` has the reasons for the wheels that were moved to avoid a known break.
 pub(super) fn explain(
     search: &Search<'_>,
     baseline: &Answer,
     best: &Answer,
+    mended: &BTreeMap<String, String>,
 ) -> Result<Selection, PypiError> {
     let explainer = Explainer {
         search,
@@ -52,13 +53,15 @@ pub(super) fn explain(
     };
 
     let mut warnings = verdict.warnings()?;
-    if let Some(gpu) = request.target.gpu() {
-        for message in explainer.cpu_only_spellings(&in_question, gpu) {
-            warnings.push(verdict.warn_or_refuse(WarningCode::CpuFallback, message)?);
-        }
+    if request.target.gpu().is_some() {
         warnings.extend(explainer.passed_over());
     }
-    let held_back = explainer.held_back();
+    let mut held_back = explainer.held_back();
+    for (name, reason) in &mut held_back {
+        if let Some(known_break) = mended.get(name) {
+            reason.clone_from(known_break);
+        }
+    }
     warnings.extend(explainer.older_version_warnings(&in_question, &held_back));
     warnings.extend(
         search
@@ -144,7 +147,9 @@ impl<'a> Explainer<'a> {
         let attempts = &self.search.attempts;
         let mut uses = BTreeMap::new();
         for package in &self.best.resolution.packages {
-            let cuda_use = if self.matters(&package.name) && package.is_new() {
+            let has_gpu_spelling = FACTS.packages.gpu_spellings.contains_key(&package.name);
+            let cuda_use = if has_gpu_spelling || (self.matters(&package.name) && package.is_new())
+            {
                 self.search.cuda_use(self.best, &package.name)
             } else {
                 attempts.judge.classify(package)
@@ -337,39 +342,5 @@ impl<'a> Explainer<'a> {
             }
         }
         warnings
-    }
-
-    /// A request is not rewritten, so a project that needs an extra or another name to use the GPU
-    /// gets a warning with that spelling.
-    fn cpu_only_spellings(&self, in_question: &[&Package], gpu: &Gpu) -> Vec<String> {
-        let attempts = &self.search.attempts;
-        let in_use = attempts
-            .judge
-            .majors(&self.best.resolution.packages)
-            .last()
-            .copied();
-        let major = in_use
-            .or(attempts.request.conda_toolkit.map(|toolkit| toolkit.major))
-            .or(majors_for(gpu).first().copied());
-        let mut messages = Vec::new();
-        for package in in_question
-            .iter()
-            .filter(|package| attempts.named.contains(package.name.as_str()))
-        {
-            let (Some(spelling), Some(major)) =
-                (FACTS.packages.gpu_spellings.get(&package.name), major)
-            else {
-                continue;
-            };
-            let spelling = spelling.replace("{major}", &major.to_string());
-            let is_asked_for_too = attempts.request.names(&spelling);
-            if !is_asked_for_too && !self.search.cuda_use(self.best, &package.name).is_cuda() {
-                messages.push(format!(
-                    "the target has a GPU, but {} alone runs on the CPU; ask for `{spelling}`",
-                    package.name
-                ));
-            }
-        }
-        messages
     }
 }

@@ -31,6 +31,8 @@ pub struct ChoiceRequest<'a> {
     pub fixed_conda: &'a FixedPackages,
     /// Too many downloads have been in vain, so a wheel without kernels is taken, with a warning.
     pub tolerates_missing_kernels: bool,
+    /// Nobody has chosen Python's minor version, so an older one may be taken for the wheels' sake.
+    pub leaves_python_open: bool,
 }
 
 /// The conda packages whose versions the wheels have to fit. Any other is only preferred as it is,
@@ -60,6 +62,8 @@ pub struct Preferences {
     pub(crate) bystanders: Vec<Package>,
     /// The command states a target, so the installed wheels have to suit it too.
     pub(crate) judges_installed: bool,
+    /// The libraries that are loaded for each installed wheel that needs any.
+    pub(crate) libraries: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Clone)]
@@ -163,6 +167,20 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether one of its wheels is known not to run.
+    pub(super) fn has_refusal(&self) -> bool {
+        self.warnings
+            .iter()
+            .any(|warning| warning.unable_to_run.is_some())
+    }
+
+    pub(super) fn new_count(&self) -> usize {
+        self.packages
+            .iter()
+            .filter(|package| package.is_new())
+            .count()
+    }
+
     /// Warns of each wheel that is older than `wanted`, since conda's `packages` could not move.
     pub fn note_held_back_by_conda(&mut self, wanted: &[Package], packages: &[String]) {
         for newer in wanted {

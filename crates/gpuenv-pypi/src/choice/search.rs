@@ -76,11 +76,17 @@ impl<'a> Search<'a> {
         if let Some(folder) = request.pinned_folder() {
             return vec![folder];
         }
-        let indexes = request
-            .target
-            .gpu()
-            .map(|gpu| FACTS.wheel_indexes_for(gpu))
-            .unwrap_or_default();
+        let Some(gpu) = request.target.gpu() else {
+            return Vec::new();
+        };
+        let mut indexes = FACTS.wheel_indexes_for(gpu);
+        // With the release settled, no index has newer wheels, so the driver's own CUDA decides.
+        if request.pins(&FACTS.toolchain.frameworks["pytorch"]) {
+            for of_one_major in indexes.chunk_by_mut(|one, next| one.cuda.major == next.cuda.major)
+            {
+                of_one_major.sort_by_key(|index| index.cuda > gpu.driver);
+            }
+        }
         let mut folders: Vec<_> = indexes
             .into_iter()
             .map(|index| index.folder.clone())
@@ -170,6 +176,20 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Whether the resolver has failed for want of a project that none of PyTorch's indexes has either.
+pub(super) fn lacks_project(explanation: &str) -> bool {
+    let facts = &FACTS.packages;
+    let text = Vec::from_iter(explanation.split_whitespace()).join(" ");
+    let before = text
+        .split_once(" was not found in the package registry")
+        .map(|(before, _)| before);
+    before
+        .and_then(|before| before.rsplit(' ').next())
+        .is_some_and(|name| {
+            !facts.index_projects.contains(name) && !facts.index_libraries.contains(name)
+        })
+}
+
 /// PyTorch's wheels in an answer.
 pub(super) fn pytorch_in(answer: &Answer) -> impl Iterator<Item = &Package> {
     let packages = answer.resolution.packages.iter();
@@ -198,7 +218,9 @@ impl Search<'_> {
             Err(error @ PypiError::Unresolvable(_)) => error,
             outcome => return outcome,
         };
-        if attempts.request.named().any(|(name, _)| is_pytorchs(name)) {
+        let is_misspelt =
+            matches!(&error, PypiError::Unresolvable(explanation) if lacks_project(explanation));
+        if !is_misspelt && attempts.request.named().any(|(name, _)| is_pytorchs(name)) {
             let mut folders = self.folders();
             folders.push(CPU_FOLDER.into());
             for folder in &folders {

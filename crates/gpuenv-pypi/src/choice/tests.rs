@@ -122,6 +122,7 @@ fn plan(
             uv: "unused".into(),
             python: None,
             python_version: (3, 12),
+            is_other_python: false,
         },
         notes: &notes,
         report: &|_| {},
@@ -137,6 +138,7 @@ fn plan(
         conda_toolkit: None,
         fixed_conda: &FixedPackages::All,
         tolerates_missing_kernels: false,
+        leaves_python_open: false,
     };
     let selection = choose(&session, request)?;
     Ok((

@@ -12,7 +12,8 @@ use crate::{
     package::Package,
 };
 
-const REQUIRE_GPU_HINT: &str = "ask for another version or build, or drop `--require-gpu`";
+pub(super) const REQUIRE_GPU_HINT: &str =
+    "ask for another version or build, or drop `--require-gpu`";
 
 pub(super) struct Verdict<'a> {
     pub judge: Judge<'a>,
@@ -64,11 +65,7 @@ impl Verdict<'_> {
         Ok(warnings)
     }
 
-    pub(super) fn warn_or_refuse(
-        &self,
-        kind: WarningCode,
-        message: String,
-    ) -> Result<Warning, PypiError> {
+    fn warn_or_refuse(&self, kind: WarningCode, message: String) -> Result<Warning, PypiError> {
         if self.require_gpu {
             return Err(PypiError::Unsuitable {
                 message,

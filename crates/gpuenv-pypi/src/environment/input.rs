@@ -475,6 +475,12 @@ impl Planner<'_> {
         let change = self.change;
         let mut preferences = Preferences {
             judges_installed: change.states_target,
+            libraries: self
+                .installed
+                .wheels
+                .iter()
+                .map(|wheel| (wheel.name().to_owned(), wheel.libraries.clone()))
+                .collect(),
             ..Preferences::default()
         };
         for wheel in &self.installed.wheels {

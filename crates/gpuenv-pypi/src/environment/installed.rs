@@ -34,6 +34,8 @@ pub(super) struct InstalledWheel {
     pub is_linked: bool,
     /// What it needs on this system, each with whether only an extra needs it.
     dependencies: Vec<(String, bool)>,
+    /// The shared libraries that are loaded for it.
+    pub libraries: Vec<String>,
 }
 
 impl InstalledWheel {
@@ -82,9 +84,25 @@ impl InstalledWheels {
                 Requirement::parse(&origin.requirement, Path::new("")).ok()
             };
             let metadata = environment.wheel_metadata(&wheel);
+            let list = environment
+                .prefix
+                .join(&wheel.metadata)
+                .join(crate::evidence::LIBRARY_LIST);
+            let libraries: Vec<_> = std::fs::read_to_string(list)
+                .unwrap_or_default()
+                .lines()
+                .map(str::to_owned)
+                .collect();
+            // NVIDIA's wheels count as an extra's: they stay for its sake, and it does not go with them.
+            let undeclared = crate::evidence::wheels_holding(&libraries)
+                .into_iter()
+                .map(|wheel| (wheel.name, true));
             InstalledWheel {
                 version: wheel.version.parse().ok(),
-                dependencies: dependency_names(&metadata, &markers).collect(),
+                dependencies: dependency_names(&metadata, &markers)
+                    .chain(undeclared)
+                    .collect(),
+                libraries,
                 metadata,
                 origin: origin_if(false),
                 archive: origin_if(true),

@@ -6,6 +6,7 @@ mod memory;
 mod plan;
 mod portable;
 mod stamps;
+mod unmet;
 
 pub use input::{ResolverInput, Upgrade, WheelChange};
 pub use installed::{InstalledWheels, marker_values};

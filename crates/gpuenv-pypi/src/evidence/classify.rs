@@ -195,6 +195,13 @@ fn by_facts(package: &Package, platform: Subdir) -> Option<CudaUse> {
     if is_pytorchs(&package.name) && !platform.is_linux() {
         return Some(cpu);
     }
+    let facts = &FACTS.packages;
+    if platform == Subdir::LinuxAarch64
+        && facts.is_torch(&package.name)
+        && !is_from(package.version.as_ref()?, &facts.first_arm_cuda_torch)
+    {
+        return Some(cpu);
+    }
     if platform != Subdir::Linux64 {
         return None;
     }
@@ -238,16 +245,19 @@ pub(crate) fn projects_with_rows() -> BTreeSet<&'static str> {
 
 /// The rows describe the default index's wheels, which have no local version.
 pub(super) fn row_for(project: &str, version: &Version) -> Option<&'static WheelRow> {
-    if version.is_local() {
+    let first_pure = FACTS.packages.pure_wheels_from.get(project);
+    if version.is_local() || first_pure.is_some_and(|first| is_from(version, first)) {
         return None;
     }
     rows_of(project)
-        .filter(|row| {
-            row.from
-                .parse::<Version>()
-                .is_ok_and(|from| from <= *version)
-        })
+        .filter(|row| is_from(version, &row.from))
         .last()
+}
+
+fn is_from(version: &Version, first: &str) -> bool {
+    first
+        .parse::<Version>()
+        .is_ok_and(|first| first <= *version)
 }
 
 /// Specifiers that keep a project between its first and its last allowed row. `None` if all are.
@@ -255,10 +265,14 @@ pub(crate) fn allowed_releases(
     project: &str,
     is_allowed: impl Fn(&WheelRow) -> bool,
 ) -> Option<String> {
+    // Its newest releases suit everything, and specifiers cannot leave out a range in the middle.
+    if FACTS.packages.pure_wheels_from.contains_key(project) {
+        return None;
+    }
     let rows: Vec<_> = rows_of(project).collect();
     let Some(first) = rows.iter().position(|row| is_allowed(row)) else {
-        // Nothing is known against the releases before the first row.
-        return Some(format!("<{}", rows.first()?.from));
+        // A release from before the first row is no way out: that nothing is known does not make it run.
+        return Some("<0".into());
     };
     let last = rows.iter().rposition(|row| is_allowed(row))?;
     let mut bounds = Vec::new();

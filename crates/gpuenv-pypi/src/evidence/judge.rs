@@ -37,6 +37,16 @@ impl Judge<'_> {
             .collect()
     }
 
+    /// CUDA's libraries that its binaries have shown it to need, if they have been read.
+    pub fn needed_libraries(&self, package: &Package) -> Vec<String> {
+        let note = self
+            .note(package)
+            .filter(|_| !is_cuda_library(&package.name));
+        note.iter()
+            .flat_map(|note| note.needed_libraries.clone())
+            .collect()
+    }
+
     pub fn fit(&self, package: &Package, target: &Target) -> Fit {
         fit(
             &package.name,

@@ -1,7 +1,13 @@
 //! What a wheel is built for, and whether that suits a GPU.
 
+mod breaks;
 mod classify;
 mod judge;
+mod libraries;
+
+pub use breaks::{Break, breaks_among};
+pub(crate) use libraries::LIBRARY_LIST;
+pub use libraries::{LibraryWheel, known_libraries, loader_files, wheels_holding};
 
 pub use classify::CudaUse;
 pub(crate) use classify::{
@@ -9,3 +15,5 @@ pub(crate) use classify::{
     toolkit_in_local_part,
 };
 pub use judge::Judge;
+
+pub(crate) use libraries::is_among;

@@ -157,7 +157,9 @@ fn parse_links(html: &str, base: &Url) -> Vec<Link> {
         .filter(|tag| tag.name() == "a");
     let link_of = |anchor: &tl::HTMLTag<'_>| {
         let target = anchor.attributes().get("href")??.as_utf8_str();
-        let url = base.join(&target).ok()?;
+        let url = base
+            .join(&html_escape::decode_html_entities(&target))
+            .ok()?;
         // A server's page must not lead to files on this machine.
         if url.scheme() == "file" && base.scheme() != "file" {
             return None;

@@ -94,6 +94,33 @@ impl PytorchIndex {
         self.versions.get(project).into_iter().flatten()
     }
 
+    /// Whether the wheel is one of this index's builds.
+    pub(crate) fn holds(&self, package: &crate::package::Package) -> bool {
+        let is_linked = |location: &str| {
+            self.links
+                .iter()
+                .any(|link| link.url.as_str().split('#').next() == Some(location))
+        };
+        match package.local_part() {
+            Some(local) => local == self.folder,
+            None => package.source.location().is_some_and(is_linked),
+        }
+    }
+
+    /// Links to its own builds of a project that is compiled against torch.
+    pub(crate) fn companion(
+        &self,
+        network: &WheelNetwork,
+        project: &str,
+    ) -> Result<Vec<Link>, ChannelError> {
+        let mut links = read_project(network, &self.url, project)?;
+        links.retain(|link| {
+            link.wheel()
+                .is_some_and(|(_, version)| local_part(&version).as_ref() == Some(&self.folder))
+        });
+        Ok(links)
+    }
+
     /// Links to its copies of the libraries that PyTorch needs, which the default index may lack.
     pub(crate) fn libraries(&self, network: &WheelNetwork) -> Result<&[Link], ChannelError> {
         if let Some(links) = self.libraries.get() {
@@ -201,7 +228,14 @@ impl<'a> PytorchIndexes<'a> {
         for link in pages.into_iter().flatten() {
             // An index also lists some wheels of other variants, and ancient ones of none.
             if let Some((project, version)) = link.wheel()
-                && local_part(&version).as_deref() == Some(folder)
+                && match local_part(&version) {
+                    Some(local) => local == folder,
+                    // torch's companions for aarch64 long had no local version, in any folder.
+                    None => {
+                        !FACTS.packages.is_torch(&project)
+                            && link.url.path().ends_with("aarch64.whl")
+                    }
+                }
             {
                 versions.entry(project).or_default().insert(version);
                 links.push(link);

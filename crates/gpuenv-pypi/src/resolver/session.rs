@@ -27,6 +27,8 @@ pub struct Tools {
     /// A Python of the version that the wheels are for. Without one, uv looks for any.
     pub python: Option<PathBuf>,
     pub python_version: (u64, u64),
+    /// `python` is not of that version, and only serves to build sources' metadata.
+    pub is_other_python: bool,
 }
 
 pub(crate) fn is_suitable_version(version: &Version) -> bool {

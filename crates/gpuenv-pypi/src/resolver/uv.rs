@@ -296,13 +296,14 @@ fn compile_command(session: &Session<'_>, job: &Job) -> Result<Command, PypiErro
     if !job.build_constraints.is_empty() {
         command.args(["--build-constraints", JobFiles::BUILD_CONSTRAINTS]);
     }
-    match &session.tools.python {
-        Some(python) => command.arg("--python").arg(python),
-        None => {
-            let (major, minor) = session.tools.python_version;
-            command.arg(format!("--python-version={major}.{minor}"))
-        }
-    };
+    let tools = session.tools;
+    if let Some(python) = &tools.python {
+        command.arg("--python").arg(python);
+    }
+    if tools.python.is_none() || tools.is_other_python {
+        let (major, minor) = tools.python_version;
+        command.arg(format!("--python-version={major}.{minor}"));
+    }
     if let Some(platform) = job.platform {
         command.args(["--python-platform", platform_name(platform)?]);
     }
@@ -315,7 +316,13 @@ fn compile_command(session: &Session<'_>, job: &Job) -> Result<Command, PypiErro
     }
     if let Some(time) = job.exclude_newer {
         command.arg(format!("--exclude-newer={time}"));
-        for name in &job.exempt {
+        // Where a build tool is a dependency too, `dated` holds it to the date.
+        let exempt: std::collections::BTreeSet<_> = job
+            .exempt
+            .iter()
+            .chain(&gpuenv_model::facts::FACTS.packages.build_tools)
+            .collect();
+        for name in exempt {
             command.arg(format!("--exclude-newer-package={name}=false"));
         }
     }

@@ -50,6 +50,7 @@ const DOCUMENTED: &[(&str, &str)] = &[
         "CUDA_VERSION NVIDIA_VISIBLE_DEVICES",
         "Tell gpuenv that it is in a CUDA image, so that it speaks up if no GPU is visible.",
     ),
+    ("CC", "Tells `doctor` that Triton has a C compiler."),
     (
         "LD_LIBRARY_PATH",
         "Is searched for the driver's library. `doctor` also looks there for libraries.",
