@@ -18,6 +18,17 @@ use crate::error::{Error, ErrorCode, Result};
 pub(crate) struct Cutoff {
     /// The last moment that counts.
     pub time: Timestamp,
+    /// It is a project's date, which binds neither CUDA nor what Python runs on.
+    pub spares_system: bool,
+}
+
+/// The date as of which a project is resolved. Unlike `--exclude-newer`, it has exceptions.
+#[derive(Debug, Clone)]
+pub(crate) struct ProjectDate {
+    pub time: Timestamp,
+    pub binds_conda: bool,
+    /// The wheels that may be newer, because the framework has moved.
+    pub free_wheels: Vec<String>,
 }
 
 impl Cutoff {
@@ -30,7 +41,10 @@ impl Cutoff {
                  `2024-06-30T12:00:00Z`, or an age such as `7d`",
             ));
         };
-        Ok(Self { time })
+        Ok(Self {
+            time,
+            spares_system: false,
+        })
     }
 
     /// Reads pip's `--uploaded-prior-to`, for which a day counts only up to its start.
@@ -47,12 +61,20 @@ impl Cutoff {
         };
         Ok(Self {
             time: time.ok_or_else(|| Error::new(ErrorCode::BadSetting, message()))?,
+            spares_system: false,
         })
     }
 
     pub(crate) fn limit(self, catalog: &mut Catalog<'_>) -> Result<(), ChannelError> {
         let time = u64::try_from(self.time.as_millisecond()).unwrap_or(0);
-        Ok(catalog.keep_built_by(time)?)
+        let facts = &gpuenv_model::facts::FACTS.packages;
+        let is_spared = |name: &str| {
+            self.spares_system
+                && (facts.undated.contains(name)
+                    || facts.is_cuda_part(name)
+                    || facts.is_version_marker(name))
+        };
+        Ok(catalog.keep_built_by(time, is_spared)?)
     }
 
     /// A record without a time is admitted.
@@ -63,6 +85,9 @@ impl Cutoff {
 
     /// Reminds the user of the cutoff, which may come from a setting.
     pub(crate) fn explain(self, error: Error) -> Error {
+        if self.spares_system {
+            return error;
+        }
         error.hint(format!(
             "`--exclude-newer`, or its setting, leaves out all that was published after {:.0}",
             self.time

@@ -70,6 +70,8 @@ pub struct Engine {
     frontend: Arc<dyn Frontend>,
     pub(crate) builds_around_files: bool,
     pub(crate) allows_unsuitable: bool,
+    /// It holds unless `exclude_newer` is set.
+    pub(crate) project_date: Option<crate::cutoff::ProjectDate>,
 }
 
 /// The options that change a setting.
@@ -133,6 +135,7 @@ impl Engine {
             overrides,
             frontend,
             builds_around_files: false,
+            project_date: None,
             allows_unsuitable: options.allow_unsuitable,
         })
     }
@@ -260,7 +263,15 @@ impl Engine {
     /// An empty `exclude_newer` lifts the cutoff.
     pub(crate) fn cutoff(&self) -> Result<Option<Cutoff>> {
         match self.settings.exclude_newer.as_deref() {
-            None | Some("") => Ok(None),
+            None => Ok(self
+                .project_date
+                .as_ref()
+                .filter(|date| date.binds_conda)
+                .map(|date| Cutoff {
+                    time: date.time,
+                    spares_system: true,
+                })),
+            Some("") => Ok(None),
             Some(text) => Cutoff::parse(text, Timestamp::now()).map(Some),
         }
     }
@@ -279,7 +290,14 @@ impl Engine {
         let of_pip = of_pip
             .map(|text| Cutoff::of_pip(text, Timestamp::now()))
             .transpose()?;
+        let project_date = self
+            .project_date
+            .as_ref()
+            .filter(|_| self.settings.exclude_newer.is_none() && of_pip.is_none());
         let settings = PypiSettings {
+            undated_projects: project_date
+                .map(|date| date.free_wheels.clone())
+                .unwrap_or_default(),
             network: network::client_settings(&self.settings)?,
             pip,
             cache: self.cache.personal(),
@@ -290,7 +308,9 @@ impl Engine {
                 .cutoff()?
                 .into_iter()
                 .chain(of_pip)
+                .filter(|cutoff| !cutoff.spares_system)
                 .map(|cutoff| cutoff.time)
+                .chain(project_date.map(|date| date.time))
                 .min(),
         };
         Ok(WheelNetwork::new(settings, options))

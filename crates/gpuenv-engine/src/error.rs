@@ -32,6 +32,8 @@ pub enum ErrorCode {
     Failed,
     Forbidden,
     Frozen,
+    /// One of a project's imports fails in its environment.
+    ImportFailed,
     Interrupted,
     Io,
     /// The environment's folder was copied or moved by another program.

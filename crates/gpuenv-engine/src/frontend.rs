@@ -60,6 +60,11 @@ pub enum Event<'a> {
     /// News from an environment or the package cache, such as whom gpuenv is waiting for.
     Status(gpuenv_store::Event),
     TargetLocked(&'a LockedTarget),
+    /// What `sync` has read or decided, under a heading of one word.
+    Project {
+        heading: &'a str,
+        text: &'a str,
+    },
     /// `why` is about a package that is not installed, so it explains what installing would give.
     ExplainingInstall {
         package: &'a str,
@@ -85,6 +90,28 @@ pub enum Question<'a> {
     Apply(&'a Proposal),
     Delete { prefix: &'a Path, packages: usize },
     Clean(&'a Cleanup),
+}
+
+/// Passes on progress and warnings, and no plan, so that standard output stays another program's.
+pub(crate) struct WithoutPlans(pub std::sync::Arc<dyn Frontend>);
+
+impl Frontend for WithoutPlans {
+    fn event(&self, event: Event<'_>) {
+        if !matches!(
+            event,
+            Event::Planned { .. } | Event::NotAsking(_) | Event::Project { .. }
+        ) {
+            self.0.event(event);
+        }
+    }
+
+    fn ensure_can_ask(&self) -> Result<()> {
+        self.0.ensure_can_ask()
+    }
+
+    fn confirm(&self, question: Question<'_>) -> Result<()> {
+        self.0.confirm(question)
+    }
 }
 
 /// Shows nothing, and can answer nothing.

@@ -93,6 +93,7 @@ mod machine;
 mod network;
 mod plan;
 mod planning;
+mod project;
 mod queries;
 mod records;
 mod relaxing;
@@ -121,9 +122,13 @@ pub use launching::{
     Check, CheckCode, CheckKind, CheckStatus, DeviceReport, LaunchReport, LaunchRequest,
     LoadedFatbin, launch,
 };
-pub use lock::{LockRequest, check_lock, lock};
+pub use lock::{LockRequest, WrittenLock, check_lock, is_projects_lock, lock};
 pub use machine::{Machine, NamedTarget, cuda_packages, parse_gpu_flag};
 pub use plan::{Cleanup, LockedTarget, Outcome, PackageSource, Plan, Proposal, Status};
+pub use project::{
+    ExecRequest, ProjectEdit, SyncRequest, Synced, edit_project, exec_environment, lock_project,
+    refresh_project, sync,
+};
 pub use queries::{
     Diagnosis, DoctorRequest, Explanation, ExportForm, Listing, Overview, SearchRequest,
     SearchResults, WhyRequest, doctor, export, list, overview, search, why,

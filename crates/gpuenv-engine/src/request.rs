@@ -62,6 +62,12 @@ pub struct PackageRequest {
     pub lock_environment: Option<String>,
     /// Nobody has named or activated the environment, so a lock may take nothing out of it.
     pub is_default_environment: bool,
+    /// The versions of wheels to take where they fit, as another tool's lock has them.
+    pub preferred_wheels: std::collections::BTreeMap<String, String>,
+    /// The only wheels that [`Intent::MatchFile`] upgrades. The default is all that are named.
+    pub upgraded_wheels: Option<std::collections::BTreeSet<String>>,
+    /// Fail if a framework would not use the target's GPU.
+    pub needs_gpu_framework: bool,
 }
 
 impl PackageRequest {
@@ -80,6 +86,9 @@ impl PackageRequest {
             reinstall: false,
             lock_environment: None,
             is_default_environment: false,
+            preferred_wheels: Default::default(),
+            upgraded_wheels: None,
+            needs_gpu_framework: false,
         }
     }
 }

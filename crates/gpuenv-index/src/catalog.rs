@@ -65,8 +65,12 @@ impl<'a> Catalog<'a> {
     }
 
     /// Leaves out the records that were built after a time, which is in milliseconds.
-    pub fn keep_built_by(&mut self, time: u64) -> Result<(), Damaged> {
-        for blocks in self.blocks.values_mut() {
+    pub fn keep_built_by(
+        &mut self,
+        time: u64,
+        is_exempt: impl Fn(&str) -> bool,
+    ) -> Result<(), Damaged> {
+        for (_, blocks) in self.blocks.iter_mut().filter(|(name, _)| !is_exempt(name)) {
             for block in std::mem::take(blocks) {
                 match remainder_at(&block.bytes, time)? {
                     Remainder::All => blocks.push(block),

@@ -21,6 +21,7 @@ pub mod lock;
 mod mapping;
 mod package_url;
 pub mod pip;
+pub mod project;
 mod replace;
 mod requirement;
 pub mod requirements;

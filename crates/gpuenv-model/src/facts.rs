@@ -25,6 +25,9 @@ pub struct Facts {
     pub device_floors: Vec<DeviceFloor>,
     pub known_breaks: Vec<KnownBreak>,
     pub wheel_breaks: Vec<WheelBreak>,
+    pub movable_frameworks: Vec<MovableFramework>,
+    /// By the day before which each holds.
+    pub dated_specs: BTreeMap<String, String>,
     pub undeclared_libraries: Vec<UndeclaredLibraries>,
     pub(crate) wheel_indexes: Vec<WheelIndex>,
     /// Only the script that writes `wheel_rows` reads this.
@@ -49,6 +52,25 @@ pub struct KnownBreak {
     pub needs: String,
     /// A clause that follows the package's name.
     pub reason: String,
+}
+
+/// A framework that may be moved to another release, so that an old project runs on a new card.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MovableFramework {
+    pub wheel: String,
+    pub conda: Vec<String>,
+    pub companions: Vec<String>,
+    pub rescued_from: Option<String>,
+    #[serde(default)]
+    pub(crate) releases: Vec<FrameworkRelease>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FrameworkRelease {
+    pub version: String,
+    pub below: Option<Capability>,
 }
 
 /// Releases of a project on PyPI that need more of another than their metadata says.
@@ -202,6 +224,9 @@ pub struct Packages {
     pub wheel_frameworks: Vec<String>,
     pub gpu_spellings: BTreeMap<String, String>,
     pub index_companions: Names,
+    pub undated: Names,
+    pub cuda_sources: Names,
+    pub module_projects: BTreeMap<String, String>,
     pub first_arm_cuda_torch: String,
     pub pure_wheels_from: BTreeMap<String, String>,
     pub build_tools: Vec<String>,

@@ -44,6 +44,7 @@ pub enum WarningCode {
     StubDriver,
     SubdirRefused,
     Undated,
+    UndeclaredImport,
     UnknownKey,
     UnsetVariable,
     Unsuitable,

@@ -40,6 +40,55 @@ impl WheelRow {
     }
 }
 
+impl crate::facts::MovableFramework {
+    /// Whether this conda package or wheel is the framework, or moves with it.
+    pub fn includes(&self, name: &str) -> bool {
+        self.is_named(name) || self.companions.iter().any(|companion| companion == name)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.wheel == name || self.conda.iter().any(|package| package == name)
+    }
+
+    /// The starts of the versions on PyPI that have machine code for the GPU, oldest first.
+    pub fn releases_for(&self, gpu: &Gpu) -> Vec<String> {
+        let serves = |below: Option<Capability>| {
+            below.is_none_or(|below| gpu.devices.iter().all(|device| *device < below))
+        };
+        let listed = self.releases.iter().filter(|release| serves(release.below));
+        let runs = |row: &&WheelRow| {
+            let suits_toolkit = row.cuda.is_some_and(|toolkit| {
+                toolkit <= gpu.newest_toolkit() && gpu.knows_generation(toolkit)
+            });
+            row.project == self.wheel && suits_toolkit && row.unserved_device(gpu).is_none()
+        };
+        // A row starts with a minor version, whose last patch release is the one to take.
+        let of_rows = FACTS
+            .wheel_rows()
+            .iter()
+            .filter(runs)
+            .map(|row| row.from.strip_suffix(".0").unwrap_or(&row.from));
+        listed
+            .map(|release| release.version.as_str())
+            .chain(of_rows)
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// The oldest release that knows the GPU, where the wheels' own facts cannot tell.
+    pub fn floor_for(&self, gpu: &Gpu) -> Option<String> {
+        let is_new_card = self
+            .releases
+            .iter()
+            .filter_map(|release| release.below)
+            .any(|below| gpu.devices.iter().any(|device| *device >= below));
+        self.releases_for(gpu)
+            .into_iter()
+            .next()
+            .filter(|_| is_new_card)
+    }
+}
+
 fn architectures(digits: &[u32]) -> impl Iterator<Item = Architecture> {
     digits
         .iter()

@@ -35,6 +35,8 @@ pub struct PypiSettings {
     pub pytorch_wheel_url: Option<String>,
     /// Take no wheel that was published after this time.
     pub exclude_newer: Option<Timestamp>,
+    /// The projects for which `exclude_newer` does not hold.
+    pub undated_projects: Vec<String>,
 }
 
 pub struct WheelNetwork {

@@ -106,13 +106,17 @@ impl Environments {
         self.root.join("envs").join(BASE)
     }
 
-    /// The environment at that place, else the active one, else `base`. It need not exist.
+    /// The environment at that place, else the active one, else the nearest project's, else `base`.
+    /// It need not exist.
     pub fn locate(&self, place: Option<&Place>) -> Result<Environment> {
         let prefix = match (place, active_prefix()) {
             (Some(Place::Path(path)), _) => absolute_path(path)?,
             (Some(Place::Name(name)), _) => self.find_by_name(name)?,
             (None, Some(active)) => absolute_path(&active)?,
-            (None, None) => self.base(),
+            (None, None) => self.nearest_project().map_or_else(
+                || self.base(),
+                |folder| folder.join(super::project_record::PROJECT_ENVIRONMENT),
+            ),
         };
         Ok(Environment::at(prefix))
     }

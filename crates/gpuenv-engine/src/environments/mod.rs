@@ -10,3 +10,5 @@ pub(crate) use installed::{
 };
 pub use locate::{BASE, Environments, Place, active_prefix};
 pub(crate) use locate::{can_create_in, resolve_links};
+
+pub(crate) mod project_record;

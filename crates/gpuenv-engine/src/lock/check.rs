@@ -19,7 +19,12 @@ pub fn check_lock(engine: &Engine, request: &LockRequest) -> Result<()> {
         Some(lock) if request.same_versions => Disagreement::first(&scope, &lock.entries)?,
         _ => None,
     };
-    let Some(reason) = staleness(&scope).or(disagreement.map(|found| found.in_words)) else {
+    let on_cpu = || cpu_framework(&scope).filter(|_| request.require_gpu);
+    let Some(reason) = staleness(&scope)
+        .or_else(on_cpu)
+        .or_else(|| unlocked_dependency(&scope))
+        .or(disagreement.map(|found| found.in_words))
+    else {
         return Ok(());
     };
     let message = format!("{} is stale: {reason}", request.path.display());
@@ -50,6 +55,79 @@ fn staleness(scope: &Scope) -> Option<String> {
         return Some("the file has changed since it was locked".into());
     }
     None
+}
+
+/// The first entry for a GPU that has the CPU build of a framework.
+fn cpu_framework(scope: &Scope) -> Option<String> {
+    let facts = &gpuenv_model::facts::FACTS.packages;
+    scope.previous.as_ref()?.entries.iter().find_map(|entry| {
+        scope
+            .targets
+            .get(&entry.environment)?
+            .gpu()
+            .filter(|_| !entry.platform.is_osx())?;
+        let kinds = gpuenv_solve::Kinds::of(&entry.records);
+        let of_conda = kinds.variants().find(|(name, variant)| {
+            *variant == gpuenv_model::Variant::Cpu
+                && facts.frameworks.iter().any(|framework| framework == name)
+        });
+        let of_pip = entry.wheels.iter().find(|wheel| {
+            wheel
+                .version
+                .as_ref()
+                .is_some_and(|version| version.ends_with("+cpu"))
+        });
+        let name = of_conda
+            .map(|(name, _)| name)
+            .or(of_pip.map(|wheel| wheel.name.as_str()))?;
+        Some(format!(
+            "`{}` on {} has a CPU build of {name}",
+            entry.environment, entry.platform
+        ))
+    })
+}
+
+/// The first dependency in the `pyproject.toml` of a folder that is asked for which an entry does not meet.
+fn unlocked_dependency(scope: &Scope) -> Option<String> {
+    let entries = &scope.previous.as_ref()?.entries;
+    let asked = scope
+        .inputs
+        .iter()
+        .flat_map(|(_, inputs)| inputs.wheel_requirements().unwrap_or_default().requirements);
+    let folders = asked.filter_map(|requirement| crate::project::local_folder(&requirement));
+    let files = folders.filter_map(|folder| {
+        gpuenv_manifest::requirements::RequirementsFile::read(&folder.join("pyproject.toml")).ok()
+    });
+    let mut needed = files.flat_map(|file| {
+        gpuenv_manifest::requirements::Requirements::from_section(&file.section)
+            .unwrap_or_default()
+            .requirements
+    });
+    let is_met_by = |entry: &Locked, requirement: &gpuenv_manifest::requirements::Requirement| {
+        let wheel = entry
+            .wheels
+            .iter()
+            .find(|wheel| Some(&wheel.name) == requirement.name.as_ref());
+        match wheel {
+            Some(wheel) => wheel
+                .version
+                .as_ref()
+                .and_then(|text| text.parse().ok())
+                .is_none_or(|version| requirement.specifiers.contains(&version)),
+            None => entry
+                .records
+                .iter()
+                .filter_map(gpuenv_pypi::CondaDistribution::guess)
+                .any(|held| Some(&held.name) == requirement.name.as_ref()),
+        }
+    };
+    let unmet = needed.find(|requirement| {
+        requirement.marker.is_none() && !entries.iter().all(|entry| is_met_by(entry, requirement))
+    })?;
+    Some(format!(
+        "it has nothing for `{}`, which a pyproject.toml asks for",
+        unmet.line
+    ))
 }
 
 fn first_unmet_spec(entry: &Locked, wanted: &Header) -> Option<Spec> {

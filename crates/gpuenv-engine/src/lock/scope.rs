@@ -54,6 +54,8 @@ pub struct LockRequest {
     pub with_nvcc: bool,
     /// Fail if a GPU target would get a CPU build.
     pub require_gpu: bool,
+    /// Write nothing.
+    pub dry_run: bool,
     pub channels: ChannelOptions,
 }
 
@@ -80,7 +82,7 @@ pub(super) struct SourceEnvironment {
 }
 
 /// pixi allows only lower-case letters, digits and hyphens in an environment's name.
-pub(super) fn entry_name(target: &Target) -> String {
+pub(crate) fn entry_name(target: &Target) -> String {
     match target {
         Target::None => "cpu".into(),
         Target::Cuda(_) => format!(
@@ -220,17 +222,50 @@ impl SourceEnvironment {
     }
 }
 
-fn read_previous(path: &Path) -> Result<Option<Lock>> {
+/// Of a lock with a merge conflict, our side is read.
+pub(crate) fn read_previous(path: &Path) -> Result<Option<Lock>> {
     if !path.exists() {
         return Ok(None);
     }
-    match Input::read(path, native_platform()?)? {
+    let reader = gpuenv_manifest::InputReader::new(native_platform()?, &[]);
+    let input = match reader.read(path) {
+        Ok(reading) => reading.input,
+        Err(error) => {
+            let ours = our_side(&gpuenv_manifest::read_text(path)?).ok_or(error)?;
+            match reader.read_bytes(ours.as_bytes(), path, path.parent().unwrap_or(path)) {
+                // With its inputs forgotten, it counts as stale.
+                Ok(gpuenv_manifest::Reading {
+                    input: Input::Lock(mut lock),
+                    ..
+                }) => {
+                    lock.header.iter_mut().for_each(Header::forget_inputs);
+                    Input::Lock(lock)
+                }
+                _ => return Ok(None),
+            }
+        }
+    };
+    match input {
         Input::Lock(lock) if lock.header.is_some() => Ok(Some(lock)),
         _ => {
             let message = format!("{} exists and is not a gpuenv lock", path.display());
             Err(Error::new(ErrorCode::BadFile, message).hint("name another file with `-o`"))
         }
     }
+}
+
+/// `None` if the text has no conflict markers.
+fn our_side(text: &str) -> Option<String> {
+    let (mut ours, mut is_theirs) = (String::new(), false);
+    for line in text.split_inclusive('\n') {
+        match line.get(..7) {
+            Some("=======" | "|||||||") => is_theirs = true,
+            Some("<<<<<<<" | ">>>>>>>") => is_theirs = false,
+            _ if !is_theirs => ours += line,
+            _ => {}
+        }
+    }
+    (ours.len() < text.len()).then_some(ours)
 }
 
 fn read_inputs(engine: &Engine, request: &LockRequest, platform: Subdir) -> Result<Inputs> {
@@ -305,7 +340,7 @@ fn named_targets(flags: Vec<Flag>, machine: &Machine<'_>) -> Result<BTreeMap<Str
 
 /// What is locked, in a form that does not depend on order, layout, credentials or where the
 /// project lies.
-fn summary(inputs: &Inputs, options: &ChannelOptions, folder: &Path) -> EnvironmentFile {
+pub(crate) fn summary(inputs: &Inputs, options: &ChannelOptions, folder: &Path) -> EnvironmentFile {
     let mut specs: Vec<_> = inputs.specs().map(|spec| redact(&spec.text)).collect();
     specs.sort();
     let mut channels = options.names.clone();

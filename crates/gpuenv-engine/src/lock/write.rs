@@ -23,7 +23,6 @@ use crate::{
     inputs::Inputs,
     kernels::KernelCheck,
     machine::Machine,
-    plan::LockedTarget,
     records::{given_choices, toolkit_of},
     restrictions::Restrictions,
     solving::{Purpose, Resolution, SolveRequest, Solver},
@@ -32,7 +31,7 @@ use crate::{
 };
 
 /// Writes the lock file. An existing one keeps its versions, but for those that are to be updated.
-pub fn lock(engine: &Engine, request: &LockRequest) -> Result<Vec<LockedTarget>> {
+pub fn lock(engine: &Engine, request: &LockRequest) -> Result<super::WrittenLock> {
     let scope = Scope::of(engine, request)?;
     let updates_all = request.update.as_ref().is_some_and(Vec::is_empty);
     let previous = match &scope.previous {
@@ -77,14 +76,16 @@ pub fn lock(engine: &Engine, request: &LockRequest) -> Result<Vec<LockedTarget>>
         header: Some(scope.header),
         entries,
     };
-    let text = lock
-        .render()
-        .map_err(|error| Error::new(ErrorCode::Failed, error))?;
-    gpuenv_manifest::replace_file(&request.path, text.as_bytes()).map_err(|error| {
-        let message = format!("could not write {}: {error}", request.path.display());
-        Error::new(ErrorCode::Io, message)
-    })?;
-    Ok(summaries)
+    let changes = super::write_lock(
+        &request.path,
+        &lock,
+        scope.previous.as_ref(),
+        request.dry_run,
+    )?;
+    Ok(super::WrittenLock {
+        targets: summaries,
+        changes,
+    })
 }
 
 /// The newest driver goes first, so that the others follow its versions and never hold it back.
@@ -324,26 +325,13 @@ impl Locker<'_> {
             return Err(Error::new(ErrorCode::BadFile, message)
                 .hint("install it again with `--force-reinstall`"));
         }
-        let locker = WheelLocker {
-            toolbox: self.toolbox(&[]),
-            platform: source.platform,
-            target: &source.target,
-            leaves_python_open: false,
-            require_gpu: false,
-            add_toolchain: &|records, _| Ok(records.to_vec()),
-        };
-        let wheels = locker.as_installed(&source.environment, records)?;
-        let channels: BTreeSet<_> = records
-            .iter()
-            .filter_map(|record| record.channel.clone())
-            .collect();
-        let entry = Locked {
-            environment: entry_name(&source.target),
-            platform: source.platform,
-            channels: channels.into_iter().collect(),
-            records: records.clone(),
-            wheels: self.locked(&wheels),
-        };
+        let entry = super::entry_of_environment(
+            self.engine,
+            &source.environment,
+            &source.target,
+            &self.request.channels,
+            &self.scope.folder,
+        )?;
         let choices = given_choices(records, &source.installed.specs, "as installed");
         self.draft.add(
             entry,

@@ -22,6 +22,8 @@ pub(crate) struct Feedback {
     pub wasted_wheel_downloads: usize,
     /// A plan has been made again for a wrong guess at what conda's packages hold.
     pub has_corrected_guesses: bool,
+    /// What `--relax` has made of the request. The next plan starts from there.
+    pub relaxed: Option<crate::relaxing::Relaxed>,
     /// A plan has been made again because a package was not as its index said.
     has_refreshed_indexes: bool,
     /// The packages of the plan before, and why they could not be fetched.
@@ -36,6 +38,7 @@ impl Feedback {
 
             wasted_wheel_downloads: 0,
             has_corrected_guesses: false,
+            relaxed: None,
             has_refreshed_indexes: false,
             failed_fetch: None,
         }

@@ -16,6 +16,7 @@ mod relaxed;
 mod removal;
 mod repair;
 mod repeat;
+mod rescue;
 mod revision;
 mod shared_paths;
 mod solved;

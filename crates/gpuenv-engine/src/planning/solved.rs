@@ -73,7 +73,8 @@ pub(super) fn desired(
 ) -> Result<Desired> {
     let before = installed.map(|installed| &installed.records[..]);
     let machine = engine.machine(platform_of(before.unwrap_or_default(), packages.platform)?)?;
-    let wheels = WheelPlanner::new(engine, request, before, machine.platform, feedback)?;
+    let mut wheels = WheelPlanner::new(engine, request, before, machine.platform, feedback)?;
+    wheels.leaves_python_open = packages.inputs.leaves_python_open();
     let mut inputs = packages.inputs.clone();
     let wheel_change = wheel_change(packages, &mut inputs, installed, &wheels.installed)?;
     let planner = Planner {
@@ -393,7 +394,9 @@ fn wheel_change(
         Intent::Create | Intent::Install | Intent::PipInstall { upgrade: false } => {
             Upgrade::default()
         }
-        Intent::PipInstall { upgrade: true } | Intent::MatchFile { .. } => Upgrade::These(named),
+        Intent::PipInstall { upgrade: true } | Intent::MatchFile { .. } => {
+            Upgrade::These(packages.upgraded_wheels.clone().unwrap_or(named))
+        }
         Intent::Update => Upgrade::These(
             take_wheel_names(inputs, installed, wheels)?
                 .into_iter()

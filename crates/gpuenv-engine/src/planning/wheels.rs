@@ -46,6 +46,7 @@ pub(super) struct WheelPlanner<'a> {
     platform: Subdir,
     feedback: &'a Feedback,
     pub installed: InstalledWheels,
+    pub leaves_python_open: bool,
 }
 
 impl<'a> WheelPlanner<'a> {
@@ -67,6 +68,7 @@ impl<'a> WheelPlanner<'a> {
             platform,
             feedback,
             installed,
+            leaves_python_open: false,
         })
     }
 
@@ -210,7 +212,10 @@ impl<'a> WheelPlanner<'a> {
                 .before
                 .map(|records| (&self.request.environment, records)),
         };
-        let input = self.input(question);
+        let mut input = self.input(question);
+        if let Action::Packages(packages) = &self.request.action {
+            input.preferences.add(&packages.preferred_wheels);
+        }
         let request = ChoiceRequest {
             requirements: &input.to_resolve,
             preferences: &input.preferences,
@@ -222,8 +227,7 @@ impl<'a> WheelPlanner<'a> {
             conda_toolkit: toolkit_of(after),
             fixed_conda,
             tolerates_missing_kernels: self.feedback.wasted_wheel_downloads > MAX_WASTED_DOWNLOADS,
-            leaves_python_open: self.before.is_none()
-                && matches!(&self.request.action, Action::Packages(packages) if packages.inputs.leaves_python_open()),
+            leaves_python_open: self.before.is_none() && self.leaves_python_open,
         };
         Ok(Some(chooser.choose(after, request)?))
     }

@@ -26,6 +26,14 @@ pub(super) enum Concession {
     Pin,
     /// One of PyTorch's indexes, whose builds cannot run on the target.
     Index,
+    /// A pin of a framework, of its companions or of its CUDA, when the framework moves.
+    Framework,
+    /// A pin that stands in the way of the rest, or that no longer installs.
+    Obstacle,
+    /// What other packages ask of a project that has moved.
+    Cap,
+    /// The project's date, for conda's packages.
+    Date,
 }
 
 impl Concession {
@@ -33,10 +41,10 @@ impl Concession {
     pub(super) fn apply(self, spec: &Spec) -> Option<Spec> {
         let version = match self {
             Self::Channel => return spec.text.rsplit_once("::")?.1.parse().ok(),
-            Self::Package | Self::Index => return None,
+            Self::Package | Self::Index | Self::Cap | Self::Date => return None,
             Self::Build => spec.matcher.version.as_ref().map(ToString::to_string),
             Self::Patch => minor_version(spec).map(|minor| format!("={minor}")),
-            Self::Version | Self::Pin => None,
+            Self::Version | Self::Pin | Self::Framework | Self::Obstacle => None,
         };
         let constraint = match version.as_deref() {
             None | Some("*") => String::new(),
@@ -61,6 +69,10 @@ impl Concession {
             Self::Pin => {
                 "these cannot run on the target as they are pinned, and may take any version"
             }
+            Self::Framework => "these give way, so that the framework runs on the target",
+            Self::Obstacle => "these cannot be had beside the rest, and may take another version",
+            Self::Cap => "these overrule what other packages ask for, which is a risk",
+            Self::Date => "conda's packages cannot be had as of this day, and may be newer",
             Self::Index => "these indexes hold builds for another target, and are left out",
         }
     }
@@ -89,17 +101,20 @@ pub(super) fn pins_build(spec: &Spec) -> bool {
 }
 
 /// What has been given up, as the file wrote it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Concessions(BTreeMap<Concession, Vec<String>>);
 
 impl Concessions {
     pub(super) fn note(&mut self, concession: Concession, written: &str) {
         let quoted = format!("`{}`", redact(written));
-        self.0.entry(concession).or_default().push(quoted);
+        let noted = self.0.entry(concession).or_default();
+        if !noted.contains(&quoted) {
+            noted.push(quoted);
+        }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub(crate) fn count(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {

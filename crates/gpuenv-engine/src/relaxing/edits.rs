@@ -167,31 +167,41 @@ fn loosen_wheels(
         }
     }
     if with_pytorch {
-        // Each of these holds the builds for one CUDA, and gpuenv chooses among them itself.
-        let options = &mut wheels.options;
-        let is_pytorchs =
-            |url: &str| is_pytorchs_index(url, engine.settings().pytorch_wheel_url.as_deref());
-        let mut dropped = Vec::from_iter(options.index_url.take_if(|url| is_pytorchs(url)));
-        dropped.extend(
-            options
-                .extra_index_urls
-                .extract_if(.., |url| is_pytorchs(url)),
-        );
-        dropped.extend(
-            options
-                .project_indexes
-                .extract_if(.., |tie| is_pytorchs(&tie.url))
-                .map(|tie| tie.url),
-        );
-        dropped
-            .iter()
-            .for_each(|url| concessions.note(Concession::Index, url));
+        drop_pytorchs_indexes(engine, &mut wheels.options, concessions);
     }
     let has_loosened = wheels != before;
     if has_loosened {
         inputs.loosened_wheels = Some(wheels);
     }
     Ok(has_loosened)
+}
+
+/// Each of these holds the builds for one CUDA, and gpuenv chooses among them itself.
+pub(super) fn drop_pytorchs_indexes(
+    engine: &Engine,
+    options: &mut gpuenv_manifest::requirements::PipOptions,
+    concessions: &mut Concessions,
+) {
+    let is_pytorchs =
+        |url: &str| is_pytorchs_index(url, engine.settings().pytorch_wheel_url.as_deref());
+    let mut dropped = Vec::from_iter(options.index_url.take_if(|url| is_pytorchs(url)));
+    dropped.extend(
+        options
+            .extra_index_urls
+            .extract_if(.., |url| is_pytorchs(url)),
+    );
+    dropped.extend(
+        options
+            .project_indexes
+            .extract_if(.., |tie| is_pytorchs(&tie.url))
+            .map(|tie| tie.url),
+    );
+    dropped.extend(options.find_links.extract_if(.., |url| {
+        url.contains("torch_stable") || url.contains("jax_cuda_releases")
+    }));
+    for url in &dropped {
+        concessions.note(Concession::Index, url);
+    }
 }
 
 /// `None` if the requirement has no such pin.

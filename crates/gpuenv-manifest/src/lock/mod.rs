@@ -9,3 +9,5 @@ pub(crate) mod read;
 mod write;
 
 pub use model::{Header, Lock, Locked, LockedWheel};
+
+pub use model::LockedProject;

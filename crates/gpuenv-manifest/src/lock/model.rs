@@ -39,7 +39,8 @@ pub struct LockedWheel {
     pub is_editable: bool,
 }
 
-const VERSION: u32 = 1;
+/// Version 2 adds `project`. A lock without one is written as version 1, which every release reads.
+const VERSION: u32 = 2;
 /// Starts each line of the header.
 const LINE_PREFIX: &str = "#: ";
 
@@ -49,6 +50,30 @@ pub struct Header {
     pub targets: BTreeMap<String, String>,
     /// What was locked, for each platform.
     pub inputs: BTreeMap<String, EnvironmentFile>,
+    /// Only a lock that `sync` has written has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<LockedProject>,
+}
+
+impl Header {
+    /// Makes it match no files, and keeps its targets and platforms.
+    pub fn forget_inputs(&mut self) {
+        self.inputs
+            .values_mut()
+            .for_each(|file| file.name = Some(String::new()));
+        self.project
+            .iter_mut()
+            .for_each(|project| project.digest.clear());
+    }
+}
+
+/// What `sync` has read of a project.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LockedProject {
+    #[serde(flatten)]
+    pub choice: crate::project::Choice,
+    /// The SHA-256 of what those files ask for. Comments and layout do not count.
+    pub digest: String,
 }
 
 /// The header as it is stored.
@@ -75,9 +100,9 @@ pub(super) fn parse(text: &str) -> Result<Option<Versioned<Header>>, TextError> 
     // The version is checked before the rest, whose form depends on it.
     let stored: Versioned<serde_json::Value> = yaml::parse(&lines.join("\n"))?;
     let version = stored.gpuenv_lock_version;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(TextError::new(format!(
-            "its format is version {version}, and this gpuenv reads version {VERSION}; update \
+            "its format is version {version}, and this gpuenv reads up to version {VERSION}; update \
              gpuenv"
         )));
     }
@@ -92,7 +117,7 @@ pub(super) fn parse(text: &str) -> Result<Option<Versioned<Header>>, TextError> 
 
 pub(super) fn render(header: &Header, editable: BTreeSet<String>) -> String {
     let document = yaml::render(&Versioned {
-        gpuenv_lock_version: VERSION,
+        gpuenv_lock_version: if header.project.is_some() { VERSION } else { 1 },
         editable,
         header,
     });

@@ -100,7 +100,7 @@ fn split_argument(argument: &Path) -> Result<(PathBuf, Vec<String>), String> {
 }
 
 /// Turns `requires-python` into a conda version spec. It is `None` where any version will do.
-pub(super) fn to_conda_spec(requires_python: &str) -> Result<Option<String>, TextError> {
+pub(crate) fn to_conda_spec(requires_python: &str) -> Result<Option<String>, TextError> {
     let mut clauses = Vec::new();
     for clause in requires_python.split(',').map(str::trim) {
         if clause.is_empty() {

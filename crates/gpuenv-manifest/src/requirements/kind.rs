@@ -73,7 +73,7 @@ fn is_pip_line(line: &str) -> bool {
     (has_start && !line.starts_with("- ")) || PIP_LINE_PARTS.iter().any(|part| line.contains(part))
 }
 
-pub(super) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, TextError> {
+pub(crate) fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, TextError> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start));
         TextError {

@@ -60,7 +60,7 @@ pub(super) fn shown(line: &str) -> String {
 }
 
 /// The normal form of PEP 503, if it is a name at all. Extras follow the same rules.
-pub(super) fn normal_name(name: &str) -> Option<String> {
+pub(crate) fn normal_name(name: &str) -> Option<String> {
     if name.is_empty() {
         return None;
     }

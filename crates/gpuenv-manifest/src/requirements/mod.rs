@@ -21,11 +21,13 @@ mod set;
 #[cfg(test)]
 mod tests;
 mod uv_config;
-mod uv_project;
+pub(crate) mod uv_project;
 mod uv_settings;
 
 pub use config::PipConfig;
 pub use file::RequirementsFile;
+pub(crate) use file::to_conda_spec;
+pub(crate) use lines::normal_name;
 pub use lines::{OWN_LINE_START, quoted};
 pub use marker::MarkerValues;
 pub use options::{ALL, Ground, PipOptions, ProjectIndex};

@@ -144,7 +144,7 @@ pub(super) fn lines_for_folder(
 }
 
 /// The same, given the text of its `pyproject.toml`.
-pub(super) fn lines_for(
+pub(crate) fn lines_for(
     text: &str,
     folder: &Path,
     extras: &[String],

@@ -85,6 +85,20 @@ impl Preferences {
         }
     }
 
+    /// Also keeps these versions where they fit, unless another is preferred already.
+    pub fn add(&mut self, versions: &BTreeMap<String, String>) {
+        for (name, version) in versions {
+            // A build such as `+cpu`, and CUDA's libraries, were chosen for another machine.
+            if let Ok(version) = version.parse::<Version>()
+                && !crate::evidence::is_cuda_library(name)
+            {
+                self.preferred
+                    .entry(name.clone())
+                    .or_insert(version.without_local());
+            }
+        }
+    }
+
     /// The version of PyTorch's wheels that is preferred, such as `2.7.0+cu126`, if there is one.
     pub(super) fn pytorch_version(&self) -> Option<&Version> {
         self.preferred

@@ -91,7 +91,7 @@ pub(super) fn follow_target(
             }
             selection
                 .warnings
-                .push(Warning::new(WarningCode::CpuFallback, message));
+                .push(Warning::new(WarningCode::CpuFallback, message).about(name));
         }
     }
     Ok(selection)

@@ -106,6 +106,7 @@ fn plan(
         link_mode: LinkMode::Auto,
         pytorch_wheel_url: None,
         exclude_newer: None,
+        undated_projects: Vec::new(),
     };
     let change = WheelChange {
         added: Requirements::from_lines(&[line.to_owned()]),

@@ -142,6 +142,24 @@ impl InstalledWheels {
         self.wheels.is_empty()
     }
 
+    /// The name and the version of each wheel, and what it needs apart from its extras.
+    pub fn with_dependencies(&self) -> impl Iterator<Item = (String, String, BTreeSet<String>)> {
+        self.wheels.iter().map(|installed| {
+            let certain = installed
+                .dependencies()
+                .filter(|(_, is_for_extra)| !is_for_extra);
+            let needs = certain.map(|(name, _)| {
+                self.conda_package_of(&name)
+                    .map_or(name.clone(), str::to_owned)
+            });
+            (
+                installed.name().to_owned(),
+                installed.wheel.version.clone(),
+                needs.collect(),
+            )
+        })
+    }
+
     pub fn has_any_by_hand(&self) -> bool {
         !self.installed_by_hand().is_empty()
     }

@@ -53,10 +53,18 @@ fn resolve_as_of(
     if let Ok(today) = &today {
         dated.exempt = undated(today).map(|package| package.name.clone()).collect();
     }
+    let free = &session.network.settings.undated_projects;
+    dated.exempt.extend_from_slice(free);
     for _ in 0..MAX_ROUNDS {
         let mut resolution = match session.resolver.resolve(session, &dated) {
             Ok(resolution) => resolution,
-            Err(error) => return Err(today.err().unwrap_or(error)),
+            // A source that no longer builds today says nothing of that day's conflict.
+            Err(error) => {
+                return Err(today
+                    .err()
+                    .filter(|today| !today.to_string().contains("Failed to build"))
+                    .unwrap_or(error));
+            }
         };
         let borrowed = default_index.dates_of(&Vec::from_iter(undated(&resolution)))?;
         for (name, time) in borrowed {
@@ -64,7 +72,7 @@ fn resolve_as_of(
         }
         let is_too_new = |package: &&Package| {
             let time = resolution.upload_times.get(&package.name);
-            matches!(time, Some(Some(time)) if *time > cutoff)
+            matches!(time, Some(Some(time)) if *time > cutoff) && !free.contains(&package.name)
         };
         let exclusions: Vec<_> = resolution
             .packages

@@ -255,6 +255,9 @@ pub(crate) struct LockArgs {
     /// The check reads no channel.
     #[arg(long, conflicts_with = "update")]
     pub check: bool,
+    /// Say what would change, and write nothing.
+    #[arg(short, long, conflicts_with = "check")]
+    pub dry_run: bool,
     /// Give Python and each named package or wheel one version on all targets and platforms.
     ///
     /// The command fails rather than cost a target its CUDA build. The lock does not remember this

@@ -11,6 +11,7 @@ use super::{
     },
     config::ConfigArgs,
     pip::PipCommand,
+    project::{AddArgs, ExecArgs, SyncArgs},
     reading::{DoctorArgs, ExportArgs, InfoArgs, ListArgs, RunArgs, SearchArgs, WhyArgs},
     shell::{ActivateArgs, InitArgs, ShellCommand},
     stand_in::{IgnoredArgs, StandInArgs},
@@ -87,6 +88,17 @@ pub(crate) struct Global {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Make a project run on this GPU: read its files, install them, check its imports, and lock it.
+    ///
+    /// The environment is `DIR/.gpuenv`, and the lock `DIR/gpuenv.lock`. No other file changes. In the
+    /// project's folder, other commands then use that environment unless another is named or active.
+    Sync(SyncArgs),
+    /// Add packages to a project's file, its lock and its environment.
+    Add(AddArgs),
+    /// Run a tool or a script in a cached environment of its own.
+    ///
+    /// A script says what it needs in a `# /// script` block (PEP 723).
+    Exec(ExecArgs),
     /// Create a new environment.
     ///
     /// Name it with `-n` or `-p`. If it exists already, gpuenv asks before replacing it, and `-y`
@@ -103,7 +115,8 @@ pub(crate) enum Command {
     Update(UpdateArgs),
     /// Remove packages or wheels from an environment.
     ///
-    /// Whatever depends on them is removed too, and so is whatever only they needed.
+    /// Whatever depends on them is removed too, and so is whatever only they needed. In a
+    /// project, the package also goes from the project's file and its lock.
     #[command(alias = "uninstall")]
     Remove(RemoveArgs),
     /// Give an environment another name or path.

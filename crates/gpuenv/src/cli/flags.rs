@@ -8,13 +8,13 @@ use gpuenv_manifest::{ChannelPriority, Settings};
 use gpuenv_solve::targeting::Flag;
 use rattler_conda_types::Subdir;
 
-/// Which environment. With neither flag: the active one, else `base`.
+/// Which environment. With neither flag: the active one, else the nearest project's, else `base`.
 #[derive(Args, Clone, Default)]
 pub(crate) struct PlaceFlags {
     /// Use the environment that has this name.
     ///
-    /// Without `-n` or `-p`, a command uses the active environment, or else `base`. Creating and
-    /// deleting an environment have no such default.
+    /// Without `-n` or `-p`, a command uses the active environment, or else that of the nearest project that
+    /// you have synced, or else `base`. Creating and deleting an environment have no such default.
     #[arg(short, long, conflicts_with = "prefix")]
     pub name: Option<String>,
     /// Use the environment at this path.

@@ -18,6 +18,10 @@ pub(crate) enum PipCommand {
     ///
     /// It asks first, and then removes only the named wheels, even if others need them.
     Uninstall(PipUninstallArgs),
+    /// List an environment's Python distributions, as `pip list` does.
+    List(PlaceFlags),
+    /// Print an environment's Python distributions as requirements, as `pip freeze` does.
+    Freeze(PlaceFlags),
 }
 
 #[derive(Args)]

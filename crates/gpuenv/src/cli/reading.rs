@@ -45,6 +45,9 @@ pub(crate) struct ListArgs {
     /// List the environment's revisions, which are its states after each change.
     #[arg(short, long)]
     pub revisions: bool,
+    /// Show each package below those that need it.
+    #[arg(long, conflicts_with_all = ["regex", "explicit", "export", "revisions", "no_pip"])]
+    pub tree: bool,
     /// Leave out the wheels.
     #[arg(long)]
     pub no_pip: bool,

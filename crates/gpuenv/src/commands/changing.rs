@@ -48,8 +48,6 @@ pub(super) fn package_request(
         inputs.add_nvcc()?;
     }
     Ok(Box::new(PackageRequest {
-        intent,
-        inputs,
         gpu: gpu_flag(&app.engine, args.machine.gpu.as_deref())?,
         platform: args.machine.platform,
         allow_cpu_fallback: args.allow_cpu_fallback,
@@ -58,9 +56,9 @@ pub(super) fn package_request(
         only_deps: args.only_deps,
         relax: args.relax,
         ignore_pins: args.no_pin || app.engine.settings().ignore_pinned,
-        reinstall: false,
+
         lock_environment: args.lock_environment.clone(),
-        is_default_environment: false,
+        ..PackageRequest::new(intent, inputs)
     }))
 }
 

@@ -19,6 +19,9 @@ pub(super) fn run(app: &App, args: &ListArgs) -> Result<()> {
     if args.revisions {
         return print_revisions(app, &environment);
     }
+    if args.tree {
+        return super::tree::print(app, &environment);
+    }
     let filter = name_filter(args)?;
     if args.explicit && !app.terminal.json {
         let read_guard = app.engine.read_guard(&environment)?;
@@ -66,6 +69,43 @@ pub(super) fn run(app: &App, args: &ListArgs) -> Result<()> {
             "# packages in environment at {prefix}:\n#\n{}",
             render::table(&rows)
         ));
+    }
+    Ok(())
+}
+
+/// `pip list` and `pip freeze`. As with pip, what conda's packages hold is listed too.
+pub(super) fn distributions(
+    app: &App,
+    place: &crate::cli::PlaceFlags,
+    as_requirements: bool,
+) -> Result<()> {
+    let environment = app.engine.open(place.to_place().as_ref())?;
+    let mut wheels = environment.wheels(&installed_records(&environment)?)?;
+    wheels.sort_by(|a, b| a.name.cmp(&b.name));
+    if app.terminal.json {
+        ui::print_json(&Vec::from_iter(
+            wheels
+                .iter()
+                .map(|wheel| json!({"name": wheel.name, "version": wheel.version})),
+        ));
+    } else if as_requirements {
+        for wheel in &wheels {
+            let origin = environment
+                .wheel_origin(wheel)
+                .filter(|_| wheel.owner.is_none());
+            ui::print(origin.map_or_else(
+                || format!("{}=={}", wheel.name, wheel.version),
+                |origin| origin.requirement,
+            ));
+        }
+    } else {
+        let mut rows = vec![vec!["Package".to_owned(), "Version".to_owned()]];
+        rows.extend(
+            wheels
+                .into_iter()
+                .map(|wheel| vec![wheel.name, wheel.version]),
+        );
+        ui::print(render::table(&rows));
     }
     Ok(())
 }

@@ -14,6 +14,37 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         .clone()
         .map(Place::Path)
         .or_else(|| args.name.clone().map(Place::Name));
+    let targets = targets.collect::<Result<Vec<_>>>()?;
+    let path = args.output.to_string_lossy();
+    if place.is_none()
+        && args.files.is_empty()
+        && args.requirements.is_empty()
+        && let Some(folder) = project_folder(app, args)
+    {
+        let request = gpuenv_engine::SyncRequest {
+            folder,
+            locked: args.check,
+            allow_cpu_fallback: args.allow_cpu_fallback,
+            update: args.update.clone(),
+            channels: args.channels.to_options(),
+            options: gpuenv_engine::ApplyOptions {
+                dry_run: args.dry_run,
+                ..Default::default()
+            },
+            ..Default::default()
+        };
+        let changes = gpuenv_engine::lock_project(&app.engine, &request, &targets, &args.platform)?;
+        report(
+            app,
+            args,
+            &gpuenv_engine::WrittenLock {
+                changes,
+                ..Default::default()
+            },
+            &format!("Wrote {path}. To install it: gpuenv sync"),
+        );
+        return Ok(());
+    }
     let mut files = args.files.clone();
     // With only pip's files named, an environment file that is there still says what conda gives.
     let default_file = Path::new("environment.yml");
@@ -30,7 +61,8 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         environment: place
             .map(|place| app.engine.open(Some(&place)))
             .transpose()?,
-        targets: targets.collect::<Result<_>>()?,
+        targets,
+        dry_run: args.dry_run,
         platforms: args.platform.clone(),
         path: args.output.clone(),
         update: args.update.clone(),
@@ -39,23 +71,55 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         require_gpu: args.require_gpu || is_required_by_setting,
         channels: args.channels.to_options(),
     };
+    let written = if args.check {
+        gpuenv_engine::check_lock(&app.engine, &request)?;
+        Default::default()
+    } else {
+        gpuenv_engine::lock(&app.engine, &request)?
+    };
+    report(
+        app,
+        args,
+        &written,
+        &format!("Wrote {path}. To install it: gpuenv create -n NAME -f {path}"),
+    );
+    Ok(())
+}
+
+/// The folder of the lock that `sync` has written, if that is the one which is meant.
+fn project_folder(app: &App, args: &LockArgs) -> Option<std::path::PathBuf> {
+    let folder = if args.output.exists() {
+        std::env::current_dir().ok()?
+    } else {
+        app.engine.environments().nearest_project()?
+    };
+    (args.output == Path::new("gpuenv.lock")
+        && gpuenv_engine::is_projects_lock(&folder.join(&args.output)))
+    .then_some(folder)
+}
+
+fn report(app: &App, args: &LockArgs, written: &gpuenv_engine::WrittenLock, closing: &str) {
     let path = args.output.to_string_lossy();
     let mut report = json!({"success": true, "path": path});
     if args.check {
-        gpuenv_engine::check_lock(&app.engine, &request)?;
         app.terminal.say(format_args!("{path} is up to date."));
     } else {
-        let locked = gpuenv_engine::lock(&app.engine, &request)?;
-        app.terminal.say(format_args!(
-            "Wrote {path}. To install it: gpuenv create -n NAME -f {path}"
-        ));
-        report["environments"] = locked.iter().map(target_json).collect();
+        written
+            .changes
+            .iter()
+            .for_each(|line| app.terminal.say(format_args!("  {line}")));
+        app.terminal.say(if args.dry_run {
+            "This was a dry run; nothing was written."
+        } else {
+            closing
+        });
+        report["environments"] = written.targets.iter().map(target_json).collect();
+        report["changes"] = json!(written.changes);
         report["warnings"] = json!(app.terminal.warnings());
     }
     if app.terminal.json {
         ui::print_json(&report);
     }
-    Ok(())
 }
 
 fn target_json(locked: &LockedTarget) -> Value {

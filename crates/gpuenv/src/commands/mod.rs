@@ -14,6 +14,7 @@ mod list;
 mod lock;
 mod manual;
 mod pip;
+mod project;
 mod remove;
 mod rename;
 mod run;
@@ -21,6 +22,7 @@ mod search;
 mod shell;
 mod shell_init;
 mod stand_in;
+mod tree;
 mod update;
 mod variables;
 mod why;
@@ -40,7 +42,7 @@ use crate::{
 const FEWEST_DOCTOR_THREADS: usize = 16;
 
 pub(crate) fn dispatch(app: &App, command: Command) -> Result<ExitCode> {
-    start_threads_for(&command)?;
+    start_threads_for(app, &command)?;
     if app.stand_in.is_some() {
         // conda always has a `base`. Where none can be made, only a command that needs it fails.
         let _ = gpuenv_engine::provide_base(&app.engine);
@@ -50,8 +52,12 @@ pub(crate) fn dispatch(app: &App, command: Command) -> Result<ExitCode> {
     Ok(status)
 }
 
-fn start_threads_for(command: &Command) -> Result<()> {
+fn start_threads_for(app: &App, command: &Command) -> Result<()> {
     match command {
+        // A project may have to be synced first.
+        Command::Run(args) if project::implied(app, &args.place).is_some() => {
+            threads::start_pool(threads::usual_count())
+        }
         // These have to start quickly, and have parallel work only when they undo a crashed change.
         Command::Run(_)
         | Command::Shell(_)
@@ -71,9 +77,12 @@ fn start_threads_for(command: &Command) -> Result<()> {
 
 fn run_command(app: &App, command: Command) -> Result<ExitCode> {
     match command {
-        // These two have exit statuses of their own.
+        // These have exit statuses of their own.
         Command::Run(args) => return run::run(app, &args),
         Command::Doctor(args) => return doctor::run(app, &args),
+        Command::Exec(args) => return run::exec(app, args),
+        Command::Sync(args) => project::sync(app, args)?,
+        Command::Add(args) => project::add(app, args)?,
 
         Command::Create(args) => create::run(app, &args)?,
         Command::Install(args) => install::run(app, &args)?,

@@ -12,6 +12,8 @@ use crate::{
 
 pub(super) fn run(app: &App, command: &PipCommand) -> Result<()> {
     let request = match command {
+        PipCommand::List(place) => return super::list::distributions(app, place, false),
+        PipCommand::Freeze(place) => return super::list::distributions(app, place, true),
         PipCommand::Install(args) => {
             let mut request = request(app, install_action(app, args)?, &args.place, &args.apply)?;
             // Like pip, it asks nothing before adding.

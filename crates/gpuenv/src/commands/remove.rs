@@ -13,6 +13,11 @@ pub(super) fn run(app: &App, args: &RemoveArgs) -> Result<()> {
     if args.all {
         return delete_environment(app, &args.place, &args.apply);
     }
+    if let Some(folder) =
+        super::project::implied(app, &args.place).filter(|_| args.files.is_empty() && !args.force)
+    {
+        return super::project::remove(app, folder, &args.specs, &args.apply);
+    }
     let removal = Removal::read(&app.engine, &args.specs, &args.files, args.force)?;
     let request = Request {
         environment: app

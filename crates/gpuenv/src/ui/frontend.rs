@@ -65,6 +65,9 @@ impl Frontend for Terminal {
                 }
             }
             Event::ToolOutput(output) if self.verbose && !output.is_empty() => self.say(output),
+            Event::Project { heading, text } if !self.json && !self.quiet => {
+                print(format_args!("{:<13}{text}", console::style(heading).bold()))
+            }
             Event::Status(status) => self.say_always(status),
             Event::TargetLocked(locked) => self.say(render::locked_target_line(locked)),
             Event::ExplainingInstall { package } => {

@@ -1,0 +1,379 @@
+//! The order in which `--relax` and `sync` give things up, until there is a plan that runs.
+
+use gpuenv_model::{
+    Gpu, Target, Warning, WarningCode,
+    facts::{FACTS, MovableFramework},
+};
+use gpuenv_solve::{Mode, graph::name_of};
+use rattler_conda_types::Subdir;
+
+use super::{assemble::Desired, feedback::Feedback, relaxed::unable_to_run, solved};
+use crate::{
+    engine::Engine,
+    environments::InstalledState,
+    error::{Error, ErrorCode, Result},
+    machine::Machine,
+    plan::PackageSource,
+    relaxing::{self, Placement, Relaxed, framework_in_trouble},
+    request::{Intent, PackageRequest, Request},
+    solving::{Purpose, SolveRequest, Solver},
+};
+
+/// A framework is tried in this many releases, from the oldest that runs.
+const RELEASES_TO_TRY: usize = 3;
+/// Each round gives up the pins that one error names.
+const MAX_ROUNDS: usize = 10;
+/// The Pythons to try, oldest first, for a framework that the project's own has no wheels for.
+const RAISED_PYTHONS: std::ops::RangeInclusive<u64> = 8..=13;
+
+struct Rescue<'a> {
+    engine: &'a Engine,
+    request: &'a Request,
+    installed: Option<&'a InstalledState>,
+    machine: Machine<'a>,
+    feedback: &'a mut Feedback,
+}
+
+/// Nothing is given up unless the request fails as it is written.
+pub(super) fn desired(
+    engine: &Engine,
+    request: &Request,
+    packages: &PackageRequest,
+    installed: Option<&InstalledState>,
+    platform: Subdir,
+    feedback: &mut Feedback,
+) -> Result<Desired> {
+    let mut relaxed = feedback
+        .relaxed
+        .take()
+        .unwrap_or_else(|| Relaxed::new(engine, packages));
+    let mut rescue = Rescue {
+        engine,
+        request,
+        installed,
+        machine: engine.machine(platform)?,
+        feedback,
+    };
+    let outcome = rescue.run(&mut relaxed);
+    let mut desired = outcome.map_err(|error| match is_about_specs(&error) {
+        true => error.hint("`--relax` has given up all that it may, so the rest takes another channel or an edit of the file"),
+        false => error,
+    })?;
+    refuse_cpu_framework(packages, &desired)?;
+    let moves = relaxed
+        .moves
+        .iter()
+        .map(|message| Warning::new(WarningCode::Relaxed, message));
+    desired
+        .warnings
+        .splice(..0, moves.chain(relaxed.concessions.warnings()));
+    feedback.relaxed = Some(relaxed);
+    Ok(desired)
+}
+
+pub(super) fn refuse_cpu_framework(packages: &PackageRequest, desired: &Desired) -> Result<()> {
+    let is_framework = |name: &str| {
+        FACTS
+            .movable_frameworks
+            .iter()
+            .any(|framework| framework.is_named(name))
+    };
+    let is_on_cpu = |warning: &Warning| {
+        warning.code == WarningCode::CpuFallback
+            && warning.package.as_deref().is_some_and(is_framework)
+    };
+    match all_warnings(desired).into_iter().find(is_on_cpu) {
+        Some(warning) if packages.needs_gpu_framework => {
+            Err(Error::new(ErrorCode::CpuFallback, warning.message)
+                .hint("`--allow-cpu-fallback` takes the CPU build"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn all_warnings(desired: &Desired) -> Vec<Warning> {
+    desired
+        .warnings
+        .iter()
+        .cloned()
+        .chain(desired.wheel_warnings())
+        .collect()
+}
+
+/// A build string that asks for CUDA on a machine without a GPU is an error about the target.
+fn is_about_specs(error: &Error) -> bool {
+    matches!(
+        error.code,
+        ErrorCode::NotFound | ErrorCode::Unsolvable | ErrorCode::BadTarget
+    ) && !error.is_inconclusive
+}
+
+/// Whether another request could do better, as opposed to a server or a disk that has failed.
+fn has_no_answer(error: &Error) -> bool {
+    let is_unsuitable = matches!(error.code, ErrorCode::Unsuitable | ErrorCode::NoKernelImage);
+    is_about_specs(error) || ((error.is_about_wheels() || is_unsuitable) && !error.is_inconclusive)
+}
+
+/// Each wheel and conda package, with its version.
+fn versions_in(desired: &Desired) -> Vec<(String, String)> {
+    let wheels = desired.wheels.iter().flat_map(|wheels| &wheels.packages);
+    let wheels =
+        wheels.filter_map(|wheel| Some((wheel.name.clone(), wheel.version.as_ref()?.to_string())));
+    let packages = desired.packages.iter();
+    wheels
+        .chain(packages.map(|record| {
+            (
+                name_of(record).to_owned(),
+                record.package_record.version.to_string(),
+            )
+        }))
+        .collect()
+}
+
+impl Rescue<'_> {
+    fn run(&mut self, relaxed: &mut Relaxed) -> Result<Desired> {
+        let mut outcome = self.plan_loosening(relaxed);
+        let target = match &outcome {
+            Ok(Desired {
+                source: PackageSource::Solve { target, .. },
+                ..
+            }) => target.target.clone(),
+            _ => self
+                .machine
+                .target_to_read_for(relaxed.packages.gpu.as_ref(), None),
+        };
+        let gpu = Target::gpu(&target).filter(|_| !self.engine.allows_unsuitable);
+        let mut moved: Vec<&str> = Vec::new();
+        // Pins that the error names are given up only once the framework is out of the question.
+        let mut has_freed_pins = false;
+        loop {
+            let trouble = gpu.and_then(|gpu| Some((gpu, trouble(&outcome, relaxed, gpu)?)));
+            match trouble.filter(|(_, (framework, _))| !moved.contains(&framework.wheel.as_str())) {
+                Some((gpu, (framework, cause))) => {
+                    relaxed.refuse_lost_cause(framework)?;
+                    moved.push(&framework.wheel);
+                    if let Some(better) = self.move_framework(relaxed, framework, gpu, &cause)? {
+                        (*relaxed, outcome) = better;
+                    }
+                }
+                None if !has_freed_pins
+                    && outcome.as_ref().is_err_and(has_no_answer)
+                    && relaxed.packages.upgraded_wheels.is_some() =>
+                {
+                    has_freed_pins = true;
+                    outcome = self.free_pins(relaxed, outcome);
+                }
+                None => break,
+            }
+        }
+        while let Some(package) = outcome.as_ref().ok().and_then(unable_to_run)
+            && !self.engine.allows_unsuitable
+            && relaxing::loosen_pins(
+                self.engine,
+                &mut relaxed.packages.inputs,
+                &package,
+                &mut relaxed.concessions,
+            )?
+        {
+            outcome = self.plan(relaxed);
+        }
+        outcome
+    }
+
+    fn plan(&mut self, relaxed: &Relaxed) -> Result<Desired> {
+        self.feedback.kernels.judge_afresh();
+        solved::desired(
+            &relaxed.engine(self.engine),
+            self.request,
+            &relaxed.packages,
+            self.installed,
+            self.feedback,
+        )
+    }
+
+    /// Plans, and gives up what only ties the files to the day and the system that they are from.
+    fn plan_loosening(&mut self, relaxed: &mut Relaxed) -> Result<Desired> {
+        let mut outcome = self.plan(relaxed);
+        if outcome.as_ref().is_err_and(is_about_specs) && relaxed.drop_conda_date() {
+            outcome = self.plan(relaxed);
+        }
+        if outcome.as_ref().is_err_and(is_about_specs) {
+            let before = relaxed.concessions.count();
+            let (engine, channels) = (relaxed.engine(self.engine), &self.request.channels);
+            relaxing::drop_closed_channels(
+                &engine,
+                channels,
+                &mut relaxed.packages.inputs,
+                &mut relaxed.concessions,
+            )?;
+            let solver = Solver::new(&engine, self.solve_request(&relaxed.packages), channels)?;
+            relaxing::loosen_specs(
+                &solver,
+                &self.feedback.kernels,
+                &mut relaxed.packages.inputs,
+                &mut relaxed.concessions,
+            )?;
+            if relaxed.concessions.count() > before {
+                outcome = self.plan(relaxed);
+            }
+        }
+        if outcome.as_ref().is_err_and(Error::is_about_wheels)
+            && relaxing::drop_foreign_wheels(
+                &mut relaxed.packages.inputs,
+                self.machine.platform,
+                &mut relaxed.concessions,
+            )
+        {
+            outcome = self.plan(relaxed);
+        }
+        outcome
+    }
+
+    /// Gives up the pins that each error names, for as long as that leads anywhere.
+    fn free_pins(
+        &mut self,
+        relaxed: &mut Relaxed,
+        mut outcome: Result<Desired>,
+    ) -> Result<Desired> {
+        for _ in 0..MAX_ROUNDS {
+            let has_freed = match &outcome {
+                Err(error) if is_about_specs(error) => relaxed.free_named_specs(error),
+                Err(error) if has_no_answer(error) => {
+                    relaxed.free_named_wheels(error)? || relaxed.free_named_specs(error)
+                }
+                _ => false,
+            };
+            if !has_freed {
+                break;
+            }
+            outcome = self.plan(relaxed);
+        }
+        outcome
+    }
+
+    /// The first release that gives a plan which runs, or else the failure of the first that exists.
+    fn move_framework(
+        &mut self,
+        relaxed: &Relaxed,
+        framework: &MovableFramework,
+        gpu: &Gpu,
+        cause: &str,
+    ) -> Result<Option<(Relaxed, Result<Desired>)>> {
+        let mut first_failure = None;
+        for release in framework.releases_for(gpu).iter().take(RELEASES_TO_TRY) {
+            for placement in [Placement::Conda, Placement::Wheel] {
+                let mut moved =
+                    relaxed.with_framework(self.engine, framework, release, placement)?;
+                let outcome = match placement {
+                    Placement::Conda if relaxed.asks_conda_for(framework) => self.plan(&moved),
+                    Placement::Wheel if self.make_room(&mut moved, framework, release)? => {
+                        let outcome = self.plan_loosening(&mut moved);
+                        self.free_pins(&mut moved, outcome)
+                    }
+                    _ => continue,
+                };
+                let is_in_trouble = trouble(&outcome, &moved, gpu)
+                    .is_some_and(|(other, _)| other.wheel == framework.wheel);
+                moved.moves.push(format!(
+                    "{} moves to {release}, since {cause}",
+                    framework.wheel
+                ));
+                match outcome {
+                    Ok(_) if !is_in_trouble => return Ok(Some((moved, outcome))),
+                    Err(error) if !has_no_answer(&error) => return Err(error),
+                    Err(error) if placement == Placement::Wheel && first_failure.is_none() => {
+                        let hint = format!(
+                            "this is with {} moved to {release}, since {cause}",
+                            framework.wheel
+                        );
+                        first_failure = Some((moved, Err(error.first_hint(hint))));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(first_failure)
+    }
+
+    /// Frees the framework's own dependencies from the date, and raises Python if it has to be.
+    /// Returns false if the release exists for no Python.
+    fn make_room(
+        &mut self,
+        moved: &mut Relaxed,
+        framework: &MovableFramework,
+        release: &str,
+    ) -> Result<bool> {
+        for minor in [None].into_iter().chain(RAISED_PYTHONS.map(Some)) {
+            let mut raised = moved.clone();
+            if let Some(minor) = minor {
+                raised.set_python(minor)?;
+            }
+            let alone = raised.framework_alone(framework, release)?;
+            let engine = alone.engine(self.engine);
+            let desired = match solved::desired(
+                &engine,
+                self.request,
+                &alone.packages,
+                None,
+                self.feedback,
+            ) {
+                Ok(desired) if unable_to_run(&desired).is_none() => desired,
+                Err(error) if !has_no_answer(&error) => return Err(error),
+                _ => continue,
+            };
+            let needed: Vec<_> = desired
+                .wheels
+                .iter()
+                .flat_map(|wheels| &wheels.packages)
+                .map(|wheel| wheel.name.clone())
+                .collect();
+            raised
+                .packages
+                .preferred_wheels
+                .retain(|name, _| !needed.contains(name));
+            if let Some(date) = &mut raised.date {
+                date.free_wheels
+                    .extend(needed.into_iter().chain(framework.companions.clone()));
+            }
+            *moved = raised;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Whether there is an answer does not depend on what is to be updated.
+    fn solve_request<'r>(&'r self, packages: &PackageRequest) -> SolveRequest<'r> {
+        SolveRequest {
+            purpose: Purpose::Change {
+                mode: Mode::Install,
+                prune: packages.intent == Intent::MatchFile { prune: true },
+            },
+            machine: &self.machine,
+            inputs: packages.inputs.clone(),
+            gpu: packages.gpu.clone(),
+            installed: self.installed.cloned().unwrap_or_default(),
+            environment: self.installed.map(|_| &self.request.environment),
+            require_gpu: packages.require_gpu,
+            no_deps: packages.no_deps,
+            ignore_pins: packages.ignore_pins,
+            extra_pins: Vec::new(),
+        }
+    }
+}
+
+fn trouble(
+    outcome: &Result<Desired>,
+    relaxed: &Relaxed,
+    gpu: &Gpu,
+) -> Option<(&'static MovableFramework, String)> {
+    let inputs = &relaxed.packages.inputs;
+    match outcome {
+        Ok(desired) => framework_in_trouble(
+            Ok((&all_warnings(desired), &versions_in(desired))),
+            inputs,
+            gpu,
+        ),
+        Err(error) if has_no_answer(error) => framework_in_trouble(Err(error), inputs, gpu),
+        Err(_) => None,
+    }
+}

@@ -1,0 +1,278 @@
+//! Moves a framework to a release that runs on the target, and as little else as can be.
+
+use std::path::Path;
+
+use gpuenv_manifest::requirements::Requirement;
+use gpuenv_model::{
+    Gpu, Warning, WarningCode,
+    facts::{FACTS, MovableFramework},
+};
+use gpuenv_solve::{Spec, markers::Marker};
+
+use super::{
+    concession::Concession,
+    edits::drop_pytorchs_indexes,
+    relaxed::{Relaxed, names},
+};
+use crate::{
+    engine::Engine,
+    error::{Error, ErrorCode, Result},
+    inputs::Inputs,
+};
+
+/// Where a moved framework comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Placement {
+    Conda,
+    Wheel,
+}
+
+/// The first framework that does not use the GPU as it should, with what is wrong. `plan` has the
+/// warnings of a plan and the names and versions in it, or else why there is none.
+pub(crate) fn framework_in_trouble(
+    plan: Result<(&[Warning], &[(String, String)]), &Error>,
+    inputs: &Inputs,
+    gpu: &Gpu,
+) -> Option<(&'static MovableFramework, String)> {
+    let wheels = inputs.wheel_requirements().unwrap_or_default();
+    let trouble_of = |framework: &MovableFramework| match plan {
+        Ok((warnings, versions)) => {
+            let is_bad = |warning: &&Warning| {
+                let is_slow = matches!(
+                    warning.code,
+                    WarningCode::CpuFallback | WarningCode::JitOnly
+                );
+                let is_about_it = warning
+                    .package
+                    .as_deref()
+                    .is_some_and(|name| framework.is_named(name));
+                let refuses_part = warning
+                    .unable_to_run
+                    .as_deref()
+                    .is_some_and(|name| framework.includes(name));
+                refuses_part || (is_about_it && (is_slow || warning.unable_to_run.is_some()))
+            };
+            let below_floor = || {
+                let (_, version) = versions.iter().find(|(name, _)| framework.is_named(name))?;
+                let floor = framework
+                    .floor_for(gpu)
+                    .filter(|floor| is_before(version, floor))?;
+                Some(format!(
+                    "{} {version} does not know the card, as {floor} does",
+                    framework.wheel
+                ))
+            };
+            warnings
+                .iter()
+                .find(is_bad)
+                .map(|warning| warning.message.clone())
+                .or_else(below_floor)
+        }
+        Err(error) => {
+            let asked = inputs
+                .specs()
+                .map(|spec| spec.name.as_str())
+                .chain(wheels.names());
+            let asked: Vec<_> = asked
+                .filter(|name| framework.includes(name) || is_of_cuda(name))
+                .collect();
+            let is_asked_for = asked.iter().any(|name| framework.is_named(name));
+            (is_asked_for && asked.iter().any(|name| names(error, name)))
+                .then(|| "it cannot be had as the project asks for it".to_owned())
+        }
+    };
+    FACTS
+        .movable_frameworks
+        .iter()
+        .find_map(|framework| Some((framework, trouble_of(framework)?)))
+}
+
+fn is_before(version: &str, other: &str) -> bool {
+    let parse = |text: &str| text.parse::<rattler_conda_types::Version>().ok();
+    parse(version)
+        .zip(parse(other))
+        .is_some_and(|(version, other)| version < other)
+}
+
+fn is_of_cuda(name: &str) -> bool {
+    let facts = &FACTS.packages;
+    facts.is_cuda_part(name)
+        || facts.is_version_marker(name)
+        || facts.index_libraries.contains(name)
+}
+
+impl Relaxed {
+    /// Fails for a project that is written for a framework's earlier interface.
+    pub(crate) fn refuse_lost_cause(&self, framework: &MovableFramework) -> Result<()> {
+        let Some(first) = &framework.rescued_from else {
+            return Ok(());
+        };
+        let inputs = &self.packages.inputs;
+        let of_conda = inputs.specs().filter(|spec| framework.is_named(&spec.name));
+        let mut pins: Vec<_> = of_conda
+            .filter_map(|spec| {
+                Some((
+                    spec.text.clone(),
+                    spec.matcher.version.as_ref()?.to_string(),
+                ))
+            })
+            .collect();
+        for requirement in inputs.wheel_requirements()?.requirements {
+            if requirement
+                .name
+                .as_deref()
+                .is_some_and(|name| framework.is_named(name))
+            {
+                pins.push((requirement.line, requirement.specifiers.to_string()));
+            }
+        }
+        let is_old = |versions: &str| {
+            let exact = versions
+                .trim_start_matches(['=', '~'])
+                .trim_end_matches(".*");
+            is_before(exact, first)
+                || versions
+                    .split(',')
+                    .any(|part| part.trim().trim_end_matches(".0") == format!("<{first}"))
+        };
+        let Some((written, _)) = pins.iter().find(|(_, versions)| is_old(versions)) else {
+            return Ok(());
+        };
+        let name = &framework.wheel;
+        let message = format!(
+            "the project asks for `{written}`, which has no build for the target, and {name} {first} is too different to take its place"
+        );
+        Err(Error::new(ErrorCode::Unsuitable, message).hint(format!(
+            "port the code to {name} {first}, or run it on the CPU with `--gpu none`"
+        )))
+    }
+
+    pub(crate) fn asks_conda_for(&self, framework: &MovableFramework) -> bool {
+        self.packages
+            .inputs
+            .from_files
+            .iter()
+            .any(|spec| framework.is_named(&spec.name))
+    }
+
+    /// The request with the framework at `release`, its companions free, and the files' CUDA gone.
+    pub(crate) fn with_framework(
+        &self,
+        engine: &Engine,
+        framework: &MovableFramework,
+        release: &str,
+        placement: Placement,
+    ) -> Result<Self> {
+        let mut moved = self.clone();
+        let (inputs, concessions) = (&mut moved.packages.inputs, &mut moved.concessions);
+        let mut wheels = inputs.wheel_requirements()?;
+        let is_involved = |name: &str| framework.includes(name) || is_of_cuda(name);
+        let mut companions = std::collections::BTreeSet::new();
+        for spec in inputs.from_files.extract_if(.., |spec| {
+            is_involved(&spec.name) || Marker::of(spec).is_some()
+        }) {
+            if spec.text != spec.name || !framework.includes(&spec.name) {
+                concessions.note(Concession::Framework, &spec.text);
+            }
+            companions.insert(spec.name);
+        }
+        for list in [&mut wheels.requirements, &mut wheels.constraints] {
+            for requirement in list.extract_if(.., |requirement| {
+                requirement.name.as_deref().is_some_and(is_involved)
+            }) {
+                if requirement.name.as_ref() != Some(&requirement.line) {
+                    concessions.note(Concession::Framework, &requirement.line);
+                }
+                companions.extend(requirement.name);
+            }
+        }
+        drop_pytorchs_indexes(engine, &mut wheels.options, concessions);
+        // The framework's own spelling for the GPU brings its plug-ins.
+        companions.retain(|name| {
+            framework.companions.contains(name)
+                && !framework.is_named(name)
+                && !name.contains("cuda")
+        });
+
+        let pinned = format!("{}=={release}.*", framework.wheel);
+        let lines: Vec<_> = [pinned]
+            .into_iter()
+            .chain(companions.iter().cloned())
+            .collect();
+        match placement {
+            Placement::Conda => {
+                inputs
+                    .from_files
+                    .push(format!("{} {release}.*", framework.conda[0]).parse()?);
+                inputs.from_files.extend(
+                    companions
+                        .iter()
+                        .filter_map(|name| name.parse::<Spec>().ok()),
+                );
+                moved
+                    .date
+                    .iter_mut()
+                    .for_each(|date| date.binds_conda = false);
+            }
+            Placement::Wheel => {
+                wheels.requirements.extend(
+                    lines
+                        .iter()
+                        .filter_map(|line| Requirement::parse(line, Path::new("")).ok()),
+                );
+                if inputs.pip.is_empty() {
+                    inputs.add_pip_lines(lines.clone())?;
+                }
+                moved.overrides.extend(lines);
+            }
+        }
+        inputs.loosened_wheels = Some(wheels);
+        moved
+            .packages
+            .preferred_wheels
+            .retain(|name, _| !framework.includes(name));
+        Ok(moved)
+    }
+
+    /// A request for the moved framework alone, with no date. What it brings is what may be newer.
+    pub(crate) fn framework_alone(
+        &self,
+        framework: &MovableFramework,
+        release: &str,
+    ) -> Result<Self> {
+        let mut alone = Self {
+            date: None,
+            ..self.clone()
+        };
+        let mut inputs = Inputs::default();
+        inputs.channels.clone_from(&self.packages.inputs.channels);
+        inputs.from_files = Vec::from_iter(
+            self.packages
+                .inputs
+                .specs()
+                .filter(|spec| spec.name == FACTS.packages.interpreter)
+                .cloned(),
+        );
+        inputs.add_pip_lines(vec![format!("{}=={release}.*", framework.wheel)])?;
+        inputs.loosened_wheels = Some(gpuenv_manifest::requirements::Requirements {
+            options: self.packages.inputs.wheel_requirements()?.options,
+            ..inputs.wheel_requirements()?
+        });
+        alone.packages.inputs = inputs;
+        Ok(alone)
+    }
+
+    /// Asks for this Python in place of the files'.
+    pub(crate) fn set_python(&mut self, minor: u64) -> Result<()> {
+        let python = &FACTS.packages.interpreter;
+        let specs = &mut self.packages.inputs.from_files;
+        for spec in specs.extract_if(.., |spec| spec.name == *python) {
+            // A range is the date's choice, or a filter that the project may well outgrow.
+            if !spec.text.contains(['<', '>']) && spec.text != *python {
+                self.concessions.note(Concession::Framework, &spec.text);
+            }
+        }
+        specs.push(format!("{python} 3.{minor}.*").parse()?);
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! A request as far as it has been loosened, and the steps that give up what an error names.
+
+use gpuenv_manifest::requirements::Requirements;
+use gpuenv_model::facts::FACTS;
+use gpuenv_solve::Spec;
+use gpuenv_store::distribution::normal_name;
+
+use super::concession::{Concession, Concessions};
+use crate::{
+    cutoff::ProjectDate,
+    engine::Engine,
+    error::{Error, Result},
+    request::PackageRequest,
+};
+
+#[derive(Clone)]
+pub(crate) struct Relaxed {
+    pub packages: PackageRequest,
+    pub date: Option<ProjectDate>,
+    pub concessions: Concessions,
+    /// What each framework has moved to, in words.
+    pub moves: Vec<String>,
+    /// The requirements that would overrule other packages' pins of what has moved.
+    pub(super) overrides: Vec<String>,
+}
+
+impl Relaxed {
+    pub(crate) fn new(engine: &Engine, packages: &PackageRequest) -> Self {
+        Self {
+            packages: packages.clone(),
+            date: engine.project_date.clone(),
+            concessions: Concessions::default(),
+            moves: Vec::new(),
+            overrides: Vec::new(),
+        }
+    }
+
+    pub(crate) fn engine(&self, original: &Engine) -> Engine {
+        let mut engine = original.clone();
+        engine.project_date.clone_from(&self.date);
+        engine
+    }
+
+    /// Returns false if conda's packages have no date to give up.
+    pub(crate) fn drop_conda_date(&mut self) -> bool {
+        let Some(date) = self.date.as_mut().filter(|date| date.binds_conda) else {
+            return false;
+        };
+        date.binds_conda = false;
+        self.concessions
+            .note(Concession::Date, &date.time.strftime("%F").to_string());
+        true
+    }
+
+    /// Frees the files' conda specs that the error names. Python goes last, and a framework never.
+    pub(crate) fn free_named_specs(&mut self, error: &Error) -> bool {
+        let is_python = |spec: &Spec| spec.name == FACTS.packages.interpreter;
+        for of_python in [false, true] {
+            let before = self.concessions.count();
+            for spec in &mut self.packages.inputs.from_files {
+                let is_framework = FACTS
+                    .movable_frameworks
+                    .iter()
+                    .any(|framework| framework.is_named(&spec.name));
+                if is_python(spec) == of_python
+                    && !is_framework
+                    && spec.matcher.version.is_some()
+                    && names(error, &spec.name)
+                    && let Some(free) = Concession::Obstacle.apply(spec)
+                {
+                    self.concessions.note(Concession::Obstacle, &spec.text);
+                    *spec = free;
+                }
+            }
+            if self.concessions.count() > before {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Frees the files' pins of the wheels that the error names, or else overrules the pins that
+    /// other packages have of what has moved. Returns false if neither is left to do.
+    pub(crate) fn free_named_wheels(&mut self, error: &Error) -> Result<bool> {
+        let mut wheels = self.packages.inputs.wheel_requirements()?;
+        let has_folder = wheels
+            .requirements
+            .iter()
+            .any(|requirement| requirement.is_editable);
+        let is_capped = |line: &String| {
+            gpuenv_manifest::pip::requirement_name(line).is_some_and(|name| names(error, name))
+        };
+        // The project's own metadata repeats the pins that its file has lost.
+        let mut has_freed =
+            has_folder && self.overrides.iter().any(is_capped) && self.overrule(&mut wheels);
+        if !has_freed {
+            for requirement in wheels
+                .requirements
+                .iter_mut()
+                .chain(&mut wheels.constraints)
+            {
+                let Some(name) = requirement.name.clone().filter(|name| names(error, name)) else {
+                    continue;
+                };
+                let is_framework = FACTS
+                    .movable_frameworks
+                    .iter()
+                    .any(|framework| framework.is_named(&name));
+                if !is_framework
+                    && !requirement.specifiers.is_empty()
+                    && let Some(free) = requirement.with_specifiers("")
+                {
+                    self.concessions
+                        .note(Concession::Obstacle, &requirement.line);
+                    self.overrides.extend(has_folder.then(|| free.line.clone()));
+                    *requirement = free;
+                    has_freed = true;
+                }
+            }
+        }
+        has_freed =
+            has_freed || (self.overrides.iter().any(is_capped) && self.overrule(&mut wheels));
+        if has_freed {
+            self.packages.inputs.loosened_wheels = Some(wheels);
+        }
+        Ok(has_freed)
+    }
+
+    fn overrule(&mut self, wheels: &mut Requirements) -> bool {
+        let overrides = std::mem::take(&mut self.overrides);
+        for line in &overrides {
+            self.concessions.note(Concession::Cap, line);
+        }
+        wheels.options.uv_settings.push(format!(
+            "override-dependencies = {}",
+            serde_json::json!(overrides)
+        ));
+        true
+    }
+}
+
+/// Whether the name is a word of the error's message. A failed build names its project first, and
+/// what follows is the build's own output.
+pub(super) fn names(error: &Error, name: &str) -> bool {
+    let of_build = error
+        .message
+        .split_once("Failed to build")
+        .and_then(|(_, rest)| rest.lines().next());
+    let mut words = of_build
+        .unwrap_or(&error.message)
+        .split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+    words.any(|word| normal_name(word) == normal_name(name))
+}
