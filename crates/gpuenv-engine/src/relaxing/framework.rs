@@ -77,8 +77,12 @@ pub(crate) fn framework_in_trouble(
                 .filter(|name| framework.includes(name) || is_of_cuda(name))
                 .collect();
             let is_asked_for = asked.iter().any(|name| framework.is_named(name));
-            (is_asked_for && asked.iter().any(|name| names(error, name)))
-                .then(|| "it cannot be had as the project asks for it".to_owned())
+            // As a dependency, it counts only if the index has lost the releases of that day.
+            let is_gone =
+                |name: &String| error.message.contains(&format!("no versions of {name},"));
+            ((is_asked_for && asked.iter().any(|name| names(error, name)))
+                || framework.conda.iter().any(is_gone))
+            .then(|| "it cannot be had as the project asks for it".to_owned())
         }
     };
     FACTS

@@ -54,11 +54,7 @@ pub(super) fn with_best_python(
                 .filter_map(|package| as_source(package, selection));
             Vec::from_iter(pythons.with_fewer_builds(&Vec::from_iter(sources))?)
         }
-        // A misspelt name exists for no Python.
-        Err(PypiError::Unresolvable(explanation)) if super::search::lacks_project(explanation) => {
-            Vec::new()
-        }
-        Ok(_) | Err(PypiError::Unresolvable(_) | PypiError::Unsuitable { .. }) => {
+        _ if may_be_pythons_fault(&outcome, session, &request) => {
             let here = pythons.builds(pythons.current, &named)?;
             let mut candidates = Vec::new();
             for minor in pythons.older() {
@@ -68,7 +64,7 @@ pub(super) fn with_best_python(
             }
             candidates
         }
-        Err(_) => Vec::new(),
+        _ => Vec::new(),
     };
     for minor in candidates {
         match pythons.on(minor, choose) {
@@ -79,6 +75,32 @@ pub(super) fn with_best_python(
         }
     }
     outcome
+}
+
+/// Each further Python costs a whole choice, so none is tried for a plain conflict or a misspelt name.
+fn may_be_pythons_fault(
+    outcome: &Result<Selection, PypiError>,
+    session: &Session<'_>,
+    request: &ChoiceRequest<'_>,
+) -> bool {
+    // A release that suits the target may be too old for this Python, unless a pin or a date has chosen it.
+    let may_go_back = session.network.settings.exclude_newer.is_none();
+    match outcome {
+        Ok(selection) => {
+            let mut refused = selection
+                .warnings
+                .iter()
+                .filter_map(|warning| Some((warning.code, warning.unable_to_run.as_ref()?)));
+            may_go_back
+                && refused
+                    .all(|(code, name)| code != WarningCode::KnownBreak && !request.pins(name))
+        }
+        Err(PypiError::Unsuitable { .. }) => may_go_back,
+        Err(PypiError::Unresolvable(explanation)) => ["Python", "Failed to build"]
+            .iter()
+            .any(|sign| explanation.contains(sign)),
+        Err(_) => false,
+    }
 }
 
 fn runs(selection: &Selection) -> bool {

@@ -25,6 +25,9 @@ use crate::{
 /// A resolution is given up after leaving out later releases this many times.
 const MAX_ROUNDS: usize = 32;
 
+/// How uv says that it has left a file out for want of a date.
+const SIGNS_OF_NO_DATE: [&str; 2] = ["missing an upload date", "no publish time"];
+
 fn resolve_as_of(
     session: &Session<'_>,
     job: &Job,
@@ -41,30 +44,49 @@ fn resolve_as_of(
         is_allowed: !session.network.options.no_index,
     };
 
-    // Today's answer shows which projects have no dates. An older one may exist without it.
-    let today = match session.resolver.resolve(session, job) {
-        Err(fault @ PypiError::IndexFailed(_)) => return Err(fault),
-        outcome => outcome,
-    };
+    let free = &session.network.settings.undated_projects;
     let mut dated = Job {
         exclude_newer: Some(cutoff),
+        exempt: free.clone(),
         ..job.clone()
     };
-    if let Ok(today) = &today {
-        dated.exempt = undated(today).map(|package| package.name.clone()).collect();
-    }
-    let free = &session.network.settings.undated_projects;
-    dated.exempt.extend_from_slice(free);
-    for _ in 0..MAX_ROUNDS {
-        let mut resolution = match session.resolver.resolve(session, &dated) {
-            Ok(resolution) => resolution,
+    // One index most often dates all its files, and then today's answer is of no interest.
+    let options = &session.network.options;
+    let has_one_source = job.links.is_empty()
+        && options.extra_index_urls.is_empty()
+        && options.project_indexes.is_empty();
+    let lacks_dates = |text: &str| SIGNS_OF_NO_DATE.iter().any(|sign| text.contains(sign));
+    let mut first = has_one_source
+        .then(|| session.resolver.resolve(session, &dated))
+        .filter(|outcome| match outcome {
+            Ok(resolution) => !resolution
+                .warnings
+                .iter()
+                .any(|warning| lacks_dates(warning)),
+            Err(error) => !lacks_dates(&error.to_string()),
+        });
+    // Today's answer shows which projects have no dates. An older one may exist without it.
+    let mut todays_failure = None;
+    if first.is_none() {
+        match session.resolver.resolve(session, job) {
+            Ok(today) => dated
+                .exempt
+                .extend(undated(&today).map(|package| package.name.clone())),
+            Err(fault @ PypiError::IndexFailed(_)) => return Err(fault),
             // A source that no longer builds today says nothing of that day's conflict.
             Err(error) => {
-                return Err(today
-                    .err()
-                    .filter(|today| !today.to_string().contains("Failed to build"))
-                    .unwrap_or(error));
+                todays_failure =
+                    Some(error).filter(|error| !error.to_string().contains("Failed to build"))
             }
+        }
+    }
+    for _ in 0..MAX_ROUNDS {
+        let mut resolution = match first
+            .take()
+            .unwrap_or_else(|| session.resolver.resolve(session, &dated))
+        {
+            Ok(resolution) => resolution,
+            Err(error) => return Err(todays_failure.unwrap_or(error)),
         };
         let borrowed = default_index.dates_of(&Vec::from_iter(undated(&resolution)))?;
         for (name, time) in borrowed {
