@@ -19,7 +19,13 @@ pub fn check_lock(engine: &Engine, request: &LockRequest) -> Result<()> {
         Some(lock) if request.same_versions => Disagreement::first(&scope, &lock.entries)?,
         _ => None,
     };
-    let on_cpu = || cpu_framework(&scope).filter(|_| request.require_gpu);
+    let on_cpu = || {
+        scope
+            .previous
+            .as_ref()
+            .filter(|_| request.require_gpu)
+            .and_then(cpu_framework)
+    };
     let Some(reason) = staleness(&scope)
         .or_else(on_cpu)
         .or_else(|| unlocked_dependency(&scope))
@@ -58,12 +64,15 @@ fn staleness(scope: &Scope) -> Option<String> {
 }
 
 /// The first entry for a GPU that has the CPU build of a framework.
-fn cpu_framework(scope: &Scope) -> Option<String> {
+pub(crate) fn cpu_framework(lock: &gpuenv_manifest::lock::Lock) -> Option<String> {
     let facts = &gpuenv_model::facts::FACTS.packages;
-    scope.previous.as_ref()?.entries.iter().find_map(|entry| {
-        scope
+    lock.entries.iter().find_map(|entry| {
+        lock.header
+            .as_ref()?
             .targets
             .get(&entry.environment)?
+            .parse::<gpuenv_model::Target>()
+            .ok()?
             .gpu()
             .filter(|_| !entry.platform.is_osx())?;
         let kinds = gpuenv_solve::Kinds::of(&entry.records);
@@ -94,7 +103,7 @@ fn unlocked_dependency(scope: &Scope) -> Option<String> {
         .inputs
         .iter()
         .flat_map(|(_, inputs)| inputs.wheel_requirements().unwrap_or_default().requirements);
-    let folders = asked.filter_map(|requirement| crate::project::local_folder(&requirement));
+    let folders = asked.filter_map(|requirement| requirement.local_folder());
     let files = folders.filter_map(|folder| {
         gpuenv_manifest::requirements::RequirementsFile::read(&folder.join("pyproject.toml")).ok()
     });

@@ -18,3 +18,5 @@ pub(crate) use scope::{entry_name, read_previous, summary};
 pub use write::lock;
 
 pub use project::is_projects_lock;
+
+pub(crate) use check::cpu_framework;

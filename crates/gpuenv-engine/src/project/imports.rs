@@ -45,6 +45,9 @@ pub(super) struct ImportCheck {
 
 impl ImportCheck {
     pub(super) fn run(engine: &Engine, environment: &Environment, project: &Path) -> Result<Self> {
+        if gpuenv_prefix::wheels::python_info(&environment.records()?).is_none() {
+            return Ok(Self::default());
+        }
         // Whatever an import writes into its working folder is thrown away.
         let scratch = TempDir::with_prefix("gpuenv-imports-")?;
         let script = scratch.path().join("gpuenv_imports.py");

@@ -133,6 +133,14 @@ pub fn lock_project(
     project
         .fresh_choice()?
         .map_err(|reason| project.stale(reason))?;
+    if let Some(reason) = project
+        .lock
+        .as_ref()
+        .filter(|_| request.require_gpu)
+        .and_then(crate::lock::cpu_framework)
+    {
+        return Err(project.stale(&reason));
+    }
     match more.iter().find(|(target, platform)| {
         !entries
             .iter()

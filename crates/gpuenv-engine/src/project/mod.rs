@@ -15,5 +15,5 @@ mod sync;
 
 pub use exec::{ExecRequest, exec_environment};
 pub use living::{ProjectEdit, edit_project, lock_project, refresh_project};
-pub(crate) use reading::local_folder;
+
 pub use sync::{SyncRequest, Synced, sync};

@@ -1,9 +1,6 @@
 //! Turns a choice of a project's files into the inputs of a request.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use gpuenv_manifest::{
     project::{self, Choice, Needs},
@@ -39,16 +36,6 @@ pub(super) struct Reading {
     requires_python: Option<String>,
     /// What `.python-version` says.
     python_version: Option<String>,
-}
-
-/// The folder that a requirement names, if it names one on this machine.
-pub(crate) fn local_folder(requirement: &Requirement) -> Option<PathBuf> {
-    let path = url::Url::parse(requirement.location.as_ref()?)
-        .ok()
-        .filter(|url| url.scheme() == "file")?
-        .to_file_path()
-        .ok()?;
-    (!path.is_file()).then(|| path.components().collect())
 }
 
 /// The choices to try, best first. Each has the frameworks that the code imports.
@@ -128,7 +115,11 @@ impl Reading {
             summary(&inputs, &ChannelOptions::default(), folder),
             &needs.requires_python,
         ))?;
-        for source in wheels.requirements.iter().filter_map(local_folder) {
+        for source in wheels
+            .requirements
+            .iter()
+            .filter_map(Requirement::local_folder)
+        {
             refuse_empty_submodule(&source, folder)?;
             for text in METADATA_FILES
                 .iter()

@@ -59,6 +59,8 @@ pub struct SyncRequest {
     /// Do not examine the environment or try the imports.
     pub no_check: bool,
     pub allow_cpu_fallback: bool,
+    /// Fail if any package, and not only a framework, would be a CPU build for a GPU.
+    pub require_gpu: bool,
     /// The packages to move to their newest versions. An empty list means all of them.
     pub update: Option<Vec<String>>,
     pub channels: ChannelOptions,
@@ -201,6 +203,10 @@ impl<'a> Project<'a> {
             _ if given.files.is_empty() => candidates(&self.folder, self.platform)?,
             _ => vec![given.clone()],
         };
+        if self.request.no_relax && self.lock.is_none() {
+            choices.truncate(1);
+            choices.iter_mut().for_each(|choice| choice.added.clear());
+        }
         if !given.extras.is_empty() || !given.groups.is_empty() {
             choices.sort_by_key(|choice| !choice.files.iter().any(|file| file.ends_with(".toml")));
             choices.truncate(1);
@@ -400,7 +406,7 @@ impl<'a> Project<'a> {
                 .iter()
                 .flat_map(|lock| &lock.entries)
                 .flat_map(|entry| &entry.wheels)
-                .any(|wheel| wheel.name == *name)
+                .any(|wheel| wheel.name == gpuenv_store::distribution::normal_name(name))
         };
         let starts_afresh = !is_addition
             && self
@@ -526,7 +532,12 @@ impl<'a> Project<'a> {
                 .entry("NVCC_APPEND_FLAGS".into())
                 .or_insert("-include cstdint".into());
         }
-        let upgraded = BTreeSet::from_iter(update.into_iter().flatten().cloned());
+        let upgraded = BTreeSet::from_iter(
+            update
+                .into_iter()
+                .flatten()
+                .map(|name| gpuenv_store::distribution::normal_name(name)),
+        );
         let mut preferred_wheels = if update.is_none() {
             locked_versions(&self.folder, platform)
         } else {
@@ -543,6 +554,7 @@ impl<'a> Project<'a> {
             gpu: Some(Flag::Target(target.clone())),
             platform: Some(platform).filter(|platform| *platform != self.platform),
             relax: !self.request.no_relax,
+            require_gpu: self.request.require_gpu && target.gpu().is_some(),
             allow_cpu_fallback: self.request.allow_cpu_fallback,
             needs_gpu_framework: !self.request.allow_cpu_fallback,
             preferred_wheels,
@@ -568,7 +580,20 @@ impl<'a> Project<'a> {
         packages: PackageRequest,
         options: ApplyOptions,
     ) -> Result<Outcome> {
-        change(engine, &self.as_request(packages, options))
+        change(engine, &self.as_request(packages, options)).map_err(|mut error| {
+            // Here it is the default, and has no flag of its own.
+            for hint in &mut error.hints {
+                *hint = hint.replace(
+                    "`--relax`",
+                    if self.request.no_relax {
+                        "without `--no-relax`, `sync`"
+                    } else {
+                        "`sync`"
+                    },
+                );
+            }
+            error
+        })
     }
 
     /// Hides the environment from Git, makes the project's root importable, and records it as ours.

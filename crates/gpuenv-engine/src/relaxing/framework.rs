@@ -180,12 +180,19 @@ impl Relaxed {
             }
             companions.insert(spec.name);
         }
+        let mut has_lost_pin = false;
         for list in [&mut wheels.requirements, &mut wheels.constraints] {
             for requirement in list.extract_if(.., |requirement| {
                 requirement.name.as_deref().is_some_and(is_involved)
             }) {
                 if requirement.name.as_ref() != Some(&requirement.line) {
                     concessions.note(Concession::Framework, &requirement.line);
+                }
+                if !requirement.specifiers.is_empty() {
+                    has_lost_pin = true;
+                    moved
+                        .overrides
+                        .extend(requirement.name.clone().filter(|name| is_of_cuda(name)));
                 }
                 companions.extend(requirement.name);
             }
@@ -228,9 +235,18 @@ impl Relaxed {
                     inputs.add_pip_lines(lines.clone())?;
                 }
                 moved.overrides.extend(lines);
+                // The project's own metadata most often repeats the pins that its file has lost.
+                if has_lost_pin
+                    && wheels
+                        .requirements
+                        .iter()
+                        .any(|requirement| requirement.is_editable)
+                {
+                    moved.overrule(&mut wheels);
+                }
             }
         }
-        inputs.loosened_wheels = Some(wheels);
+        moved.packages.inputs.loosened_wheels = Some(wheels);
         moved
             .packages
             .preferred_wheels

@@ -126,7 +126,7 @@ impl Relaxed {
         Ok(has_freed)
     }
 
-    fn overrule(&mut self, wheels: &mut Requirements) -> bool {
+    pub(super) fn overrule(&mut self, wheels: &mut Requirements) -> bool {
         let overrides = std::mem::take(&mut self.overrides);
         for line in &overrides {
             self.concessions.note(Concession::Cap, line);

@@ -219,6 +219,18 @@ impl File {
                 {
                     list.retain(|value| !value.as_str().is_some_and(is_it));
                 }
+                for key in [
+                    &["dependency-groups"][..],
+                    &["project", "optional-dependencies"],
+                ] {
+                    let lists = existing(root, key)
+                        .and_then(Item::as_table_like_mut)
+                        .into_iter()
+                        .flat_map(|table| table.iter_mut());
+                    for list in lists.filter_map(|(_, list)| list.as_array_mut()) {
+                        list.retain(|value| !value.as_str().is_some_and(is_it));
+                    }
+                }
                 if let Some(table) =
                     existing(root, &["tool", "poetry", "dependencies"]).and_then(Item::as_table_mut)
                 {

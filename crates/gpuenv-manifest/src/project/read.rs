@@ -164,6 +164,13 @@ impl Needs {
             && !is_off(&["tool", "uv", "package"])
             && !is_off(&["tool", "poetry", "package-mode"])
         {
+            let inner = super::find::inner_dependencies(folder);
+            if !inner.is_empty() {
+                self.pip.push(Section {
+                    lines: inner,
+                    folder: folder.to_owned(),
+                });
+            }
             let extras = if choice.extras.is_empty() {
                 String::new()
             } else {

@@ -67,6 +67,15 @@ impl Requirement {
         Some(other)
     }
 
+    /// The folder that it names, if it names one on this machine. That need not exist.
+    pub fn local_folder(&self) -> Option<std::path::PathBuf> {
+        let url = url::Url::parse(self.location.as_ref()?)
+            .ok()
+            .filter(|url| url.scheme() == "file")?;
+        let path = url.to_file_path().ok()?;
+        (!path.is_file()).then(|| path.components().collect())
+    }
+
     /// The same requirement with other extras.
     pub fn with_extras(&self, extras: &[String]) -> Option<Self> {
         if extras == self.extras {

@@ -30,6 +30,7 @@ pub fn find_files(
 
 /// Resolves the requirements to the wheels that suit the target best.
 pub fn choose(session: &Session<'_>, request: ChoiceRequest<'_>) -> Result<Selection, PypiError> {
+    crate::resolver::refresh_changed_folders(session, &request.requirements.requirements)?;
     python::with_best_python(session, request, &|session| {
         spelling::follow_target(request, &|request| choose_as_spelled(session, request))
     })

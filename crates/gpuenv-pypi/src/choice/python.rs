@@ -48,17 +48,25 @@ pub(super) fn with_best_python(
     let outcome = choose(session);
     let candidates = match &outcome {
         Ok(selection) if runs(selection) => {
-            let sources = selection
+            let unnamed = selection
                 .packages
                 .iter()
-                .filter_map(|package| as_source(package, selection));
+                .filter(|package| !request.names(&package.name));
+            let sources = unnamed.filter_map(|package| as_source(package, selection));
             Vec::from_iter(pythons.with_fewer_builds(&Vec::from_iter(sources))?)
         }
         _ if may_be_pythons_fault(&outcome, session, &request) => {
-            let here = pythons.builds(pythons.current, &named)?;
+            let count_on = |minor| {
+                Ok::<_, PypiError>(
+                    pythons
+                        .builds(minor, &named)?
+                        .map_or(usize::MAX, |builds| builds.len()),
+                )
+            };
+            let here = count_on(pythons.current)?;
             let mut candidates = Vec::new();
             for minor in pythons.older() {
-                if pythons.builds(minor, &named)? <= here {
+                if count_on(minor)? <= here {
                     candidates.push(minor);
                 }
             }
@@ -149,8 +157,12 @@ impl Pythons<'_> {
         })
     }
 
-    /// How many of these would have to be built, or the greatest number if one does not exist.
-    fn builds(&self, minor: u64, requirements: &[Requirement]) -> Result<usize, PypiError> {
+    /// Those of the requirements that would have to be built. `None` if one does not exist at all.
+    fn builds(
+        &self,
+        minor: u64,
+        requirements: &[Requirement],
+    ) -> Result<Option<Vec<Requirement>>, PypiError> {
         self.on(minor, |session| {
             let attempts = Attempts::new(session, self.request)?;
             let job = Job {
@@ -160,25 +172,44 @@ impl Pythons<'_> {
                 skip_metadata: true,
                 ..attempts.base.clone()
             };
-            let is_source = |package: &&Package| matches!(package.source, Source::Build { .. });
-            let answer = attempts.run(job, None).if_any()?;
-            Ok(answer.map_or(usize::MAX, |answer| {
-                answer.resolution.packages.iter().filter(is_source).count()
-            }))
+            let Some(answer) = attempts.run(job, None).if_any()? else {
+                return Ok(None);
+            };
+            let is_source = |requirement: &&Requirement| {
+                let package = requirement
+                    .name
+                    .as_ref()
+                    .and_then(|name| answer.resolution.get(name));
+                package.is_some_and(|package| matches!(package.source, Source::Build { .. }))
+            };
+            Ok(Some(
+                requirements.iter().filter(is_source).cloned().collect(),
+            ))
         })
     }
 
     /// The newest of the Pythons with the fewest builds, unless that is the current one.
     fn with_fewer_builds(&self, requirements: &[Requirement]) -> Result<Option<u64>, PypiError> {
-        let mut fewest = self.builds(self.current, requirements)?;
+        let here = self.builds(self.current, requirements)?;
+        let mut fewest = here.as_ref().map_or(usize::MAX, Vec::len);
         let mut best = None;
         for minor in self.older() {
             if fewest == 0 {
                 break;
             }
-            let builds = self.builds(minor, requirements)?;
-            if builds < fewest {
-                (fewest, best) = (builds, Some(minor));
+            // Many sources have no wheel for any Python, and asking about those alone is much quicker.
+            if let Some(sources) = &here
+                && self
+                    .builds(minor, sources)?
+                    .is_none_or(|builds| builds.len() == sources.len())
+            {
+                continue;
+            }
+            if let Some(builds) = self
+                .builds(minor, requirements)?
+                .filter(|builds| builds.len() < fewest)
+            {
+                (fewest, best) = (builds.len(), Some(minor));
             }
         }
         Ok(best)

@@ -47,6 +47,8 @@ pub struct Job {
     pub exclude_newer: Option<Timestamp>,
     /// The projects for which `exclude_newer` does not hold.
     pub exempt: Vec<String>,
+    /// The projects whose cached metadata is out of date.
+    pub refreshed: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -1,6 +1,7 @@
 //! Runs uv, and reads its machine output.
 
 mod dated;
+mod folders;
 mod graph;
 mod job;
 
@@ -12,6 +13,7 @@ mod uv;
 mod uv_wheel;
 
 pub(crate) use dated::{resolve, undated};
+pub(crate) use folders::refresh_changed_folders;
 pub(crate) use graph::{Graph, dependency_names, without_dependencies};
 pub(crate) use job::{Job, Resolution, find_links_line};
 #[cfg(test)]

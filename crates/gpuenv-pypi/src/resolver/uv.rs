@@ -311,6 +311,11 @@ fn compile_command(session: &Session<'_>, job: &Job) -> Result<Command, PypiErro
     if options.no_build_isolation {
         command.arg("--no-build-isolation");
     }
+    command.args(
+        job.refreshed
+            .iter()
+            .map(|name| format!("--refresh-package={name}")),
+    );
     if job.no_deps {
         command.arg("--no-deps");
     }

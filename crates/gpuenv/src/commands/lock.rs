@@ -21,9 +21,14 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         && args.requirements.is_empty()
         && let Some(folder) = project_folder(app, args)
     {
+        if args.same_versions || args.with_nvcc {
+            return Err(gpuenv_engine::Error::usage("`--same-versions` and `--with-nvcc` do not apply to a lock that `sync` has written")
+                .hint("name the files with `-f` or `--requirements`, and another lock with `-o`"));
+        }
         let request = gpuenv_engine::SyncRequest {
             folder,
             locked: args.check,
+            require_gpu: args.require_gpu,
             allow_cpu_fallback: args.allow_cpu_fallback,
             update: args.update.clone(),
             channels: args.channels.to_options(),

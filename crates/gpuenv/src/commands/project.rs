@@ -92,12 +92,9 @@ pub(super) fn update(app: &App, folder: PathBuf, args: &crate::cli::ChangeArgs) 
         allow_cpu_fallback: args.allow_cpu_fallback,
         ..ProjectFlags::default()
     };
-    let names = args
-        .specs
-        .iter()
-        .map(|name| name.to_lowercase().replace(['_', '.'], "-"));
+
     let request = SyncRequest {
-        update: Some(names.collect()),
+        update: Some(args.specs.clone()),
         ..request(app, folder, &flags, &args.apply)?
     };
     report(app, &request, &gpuenv_engine::sync(&app.engine, &request)?)

@@ -16,13 +16,13 @@ pub(super) fn run(
         all,
     }: UpdateArgs,
 ) -> Result<()> {
+    if args.names_nothing() && !all {
+        return Err(Error::usage("nothing to update").hint("name packages, or pass `--all`"));
+    }
     if let Some(folder) = super::project::implied(app, &args.place)
         .filter(|_| args.files.is_empty() && args.requirements.is_empty())
     {
         return super::project::update(app, folder, &args);
-    }
-    if args.names_nothing() && !all {
-        return Err(Error::usage("nothing to update").hint("name packages, or pass `--all`"));
     }
     let environment = app
         .engine
