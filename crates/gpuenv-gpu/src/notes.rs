@@ -62,7 +62,7 @@ impl Note {
             .collect();
         let needed = own.iter().flat_map(|(_, binary)| &binary.needed);
         let is_wanted = |library: &&String| {
-            FACTS.packages.cuda_major_of_library(library).is_some() && !is_held(library)
+            FACTS.packages.cuda_libraries.contains(library) && !is_held(library)
         };
         Self {
             needed_libraries: needed.filter(is_wanted).cloned().collect(),
@@ -80,13 +80,13 @@ impl Note {
     ///
     /// A package with binaries for several majors picks among them at run time, and so needs none.
     pub fn needed_major(&self) -> Option<(u8, &str)> {
-        let major_of = |library: &String| FACTS.packages.cuda_major_of_library(library);
-        let first = self.needed_libraries.first()?;
-        let major = major_of(first)?;
-        self.needed_libraries
+        let with_major = |library: &'_ String| FACTS.packages.cuda_major_of_library(library);
+        let mut telling = self
+            .needed_libraries
             .iter()
-            .all(|library| major_of(library) == Some(major))
-            .then_some((major, first))
+            .filter_map(|library| Some((with_major(library)?, library.as_str())));
+        let first = telling.next()?;
+        telling.all(|(major, _)| major == first.0).then_some(first)
     }
 
     fn parse(bytes: &[u8], is_outdated: bool) -> Option<Self> {

@@ -62,6 +62,7 @@ pub struct MovableFramework {
     pub conda: Vec<String>,
     pub companions: Vec<String>,
     pub rescued_from: Option<String>,
+    pub(crate) extra: Option<String>,
     #[serde(default)]
     pub(crate) releases: Vec<FrameworkRelease>,
 }

@@ -50,6 +50,12 @@ impl crate::facts::MovableFramework {
         self.wheel == name || self.conda.iter().any(|package| package == name)
     }
 
+    /// pip's requirement for the GPU build of one of [`Self::releases_for`].
+    pub fn requirement(&self, release: &str) -> String {
+        let extra = self.extra.as_ref().map(|extra| format!("[{extra}]"));
+        format!("{}{}=={release}.*", self.wheel, extra.unwrap_or_default())
+    }
+
     /// The starts of the versions on PyPI that have machine code for the GPU, oldest first.
     pub fn releases_for(&self, gpu: &Gpu) -> Vec<String> {
         let serves = |below: Option<Capability>| {

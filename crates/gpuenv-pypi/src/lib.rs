@@ -40,7 +40,7 @@ pub use evidence::{
 pub use indexes::is_pytorchs_index;
 pub use network::{PypiSettings, UV_CACHE, WheelNetwork};
 pub use package::{CondaDistribution, Package, Source};
-pub use resolver::{Session, Tools, Uv, UvSetup, find_resolver_wheel, is_suitable_uv};
+pub use resolver::{Graph, Session, Tools, Uv, UvSetup, find_resolver_wheel, is_suitable_uv};
 
 /// The folders of gpuenv's cache that hold only what this crate can fetch again.
 pub const CACHE_FOLDERS: [&str; 2] = [network::UV_CACHE, indexes::PAGE_CACHE];

@@ -154,6 +154,15 @@ impl Rescue<'_> {
                     moved.push(&framework.wheel);
                     if let Some(better) = self.move_framework(relaxed, framework, gpu, &cause)? {
                         (*relaxed, outcome) = better;
+                    } else if outcome.as_ref().is_ok_and(|desired| {
+                        all_warnings(desired)
+                            .iter()
+                            .all(|warning| warning.package.is_none())
+                    }) {
+                        // No warning would tell the user, and none would refuse the plan.
+                        let message = format!("{cause}, and no newer release goes with the rest");
+                        return Err(Error::new(ErrorCode::Unsuitable, message)
+                            .hint("`--allow-unsuitable` goes ahead all the same"));
                     }
                 }
                 None if !has_freed_pins
@@ -267,8 +276,15 @@ impl Rescue<'_> {
                 let outcome = match placement {
                     Placement::Conda if relaxed.asks_conda_for(framework) => self.plan(&moved),
                     Placement::Wheel if self.make_room(&mut moved, framework, release)? => {
-                        let outcome = self.plan_loosening(&mut moved);
-                        self.free_pins(&mut moved, outcome)
+                        let mut outcome = self.plan_loosening(&mut moved);
+                        outcome = self.free_pins(&mut moved, outcome);
+                        if let Ok(desired) = &outcome
+                            && moved.hand_dependents_to_pip(framework, &desired.packages)?
+                        {
+                            outcome = self.plan(&moved);
+                            outcome = self.free_pins(&mut moved, outcome);
+                        }
+                        outcome
                     }
                     _ => continue,
                 };

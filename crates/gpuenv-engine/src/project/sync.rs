@@ -355,7 +355,22 @@ impl<'a> Project<'a> {
         let mut first_failure: Option<(Error, Choice)> = None;
         for choice in self.choices()? {
             // What lacks the framework, or is prose, would give an environment that the project does not mean.
-            let is_poor = !choice.added.is_empty()
+            let frameworks_of = |choice: &Choice| {
+                let needs = gpuenv_manifest::project::read(&self.folder, choice, self.platform)
+                    .unwrap_or_default();
+                FACTS
+                    .movable_frameworks
+                    .iter()
+                    .filter(|framework| {
+                        needs.mentions(&framework.wheel) || needs.mentions(&framework.conda[0])
+                    })
+                    .count()
+            };
+            let has_fewer = first_failure
+                .as_ref()
+                .is_some_and(|(_, first)| frameworks_of(&choice) < frameworks_of(first));
+            let is_poor = has_fewer
+                || !choice.added.is_empty()
                 || choice
                     .files
                     .iter()

@@ -34,6 +34,8 @@ pub(super) enum Concession {
     Cap,
     /// The project's date, for conda's packages.
     Date,
+    /// conda's build of a package that needs a framework which has become a wheel.
+    Side,
 }
 
 impl Concession {
@@ -41,7 +43,7 @@ impl Concession {
     pub(super) fn apply(self, spec: &Spec) -> Option<Spec> {
         let version = match self {
             Self::Channel => return spec.text.rsplit_once("::")?.1.parse().ok(),
-            Self::Package | Self::Index | Self::Cap | Self::Date => return None,
+            Self::Package | Self::Index | Self::Cap | Self::Date | Self::Side => return None,
             Self::Build => spec.matcher.version.as_ref().map(ToString::to_string),
             Self::Patch => minor_version(spec).map(|minor| format!("={minor}")),
             Self::Version | Self::Pin | Self::Framework | Self::Obstacle => None,
@@ -72,6 +74,9 @@ impl Concession {
             Self::Framework => "these give way, so that the framework runs on the target",
             Self::Obstacle => "these cannot be had beside the rest, and may take another version",
             Self::Cap => "these overrule what other packages ask for, which is a risk",
+            Self::Side => {
+                "these would bring conda's build of the framework back, and are taken as wheels"
+            }
             Self::Date => "conda's packages cannot be had as of this day, and may be newer",
             Self::Index => "these indexes hold builds for another target, and are left out",
         }

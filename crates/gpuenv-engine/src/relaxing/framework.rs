@@ -205,7 +205,7 @@ impl Relaxed {
                 && !name.contains("cuda")
         });
 
-        let pinned = format!("{}=={release}.*", framework.wheel);
+        let pinned = framework.requirement(release);
         let lines: Vec<_> = [pinned]
             .into_iter()
             .chain(companions.iter().cloned())
@@ -254,6 +254,51 @@ impl Relaxed {
         Ok(moved)
     }
 
+    /// Asks pip for the files' conda packages that need the framework, in the versions that
+    /// `records` have. Returns false if there are none.
+    pub(crate) fn hand_dependents_to_pip(
+        &mut self,
+        framework: &MovableFramework,
+        records: &[rattler_conda_types::RepoDataRecord],
+    ) -> Result<bool> {
+        let mut graph = gpuenv_pypi::Graph::default();
+        for record in records {
+            for spec in &record.package_record.depends {
+                graph.add(
+                    gpuenv_solve::graph::name_of(record),
+                    &gpuenv_index::name_of_spec(spec),
+                );
+            }
+        }
+        let inputs = &mut self.packages.inputs;
+        let mut wheels = inputs.wheel_requirements()?;
+        let before = wheels.requirements.len();
+        let needs_framework = |spec: &mut Spec| {
+            graph
+                .reachable([spec.name.as_str()])
+                .iter()
+                .any(|name| framework.is_named(name))
+        };
+        for spec in inputs.from_files.extract_if(.., needs_framework) {
+            self.concessions.note(Concession::Side, &spec.text);
+            let pinned = records.iter().find(|record| {
+                gpuenv_solve::graph::name_of(record) == spec.name && spec.matcher.version.is_some()
+            });
+            let version = pinned.map(|record| format!("=={}", record.package_record.version));
+            let line = format!(
+                "{}{}",
+                FACTS.packages.wheel_name(&spec.name),
+                version.unwrap_or_default()
+            );
+            wheels
+                .requirements
+                .extend(Requirement::parse(&line, Path::new("")));
+        }
+        let has_any = wheels.requirements.len() > before;
+        inputs.loosened_wheels = Some(wheels);
+        Ok(has_any)
+    }
+
     /// A request for the moved framework alone, with no date. What it brings is what may be newer.
     pub(crate) fn framework_alone(
         &self,
@@ -273,7 +318,7 @@ impl Relaxed {
                 .filter(|spec| spec.name == FACTS.packages.interpreter)
                 .cloned(),
         );
-        inputs.add_pip_lines(vec![format!("{}=={release}.*", framework.wheel)])?;
+        inputs.add_pip_lines(vec![framework.requirement(release)])?;
         inputs.loosened_wheels = Some(gpuenv_manifest::requirements::Requirements {
             options: self.packages.inputs.wheel_requirements()?.options,
             ..inputs.wheel_requirements()?

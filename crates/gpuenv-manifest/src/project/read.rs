@@ -208,7 +208,10 @@ pub fn read(folder: &Path, choice: &Choice, platform: Subdir) -> Result<Needs, M
         } else if name == "setup.py" || name == "setup.cfg" {
             let text = read_text(&path)?;
             needs.is_empty &= name == "setup.cfg" && !text.contains("install_requires");
-            needs.words += &(text + " ");
+            // A setup.py may import a framework that it does not ask for.
+            if text.contains("install_requires") {
+                needs.words += &(text + " ");
+            }
         } else if commands::is_prose(file) {
             let (specs, lines) = commands::install_commands(&read_text(&path)?);
             needs.is_empty &= specs.iter().all(|spec| spec.starts_with("python="));

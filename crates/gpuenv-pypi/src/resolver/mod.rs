@@ -14,7 +14,8 @@ mod uv_wheel;
 
 pub(crate) use dated::{resolve, undated};
 pub(crate) use folders::refresh_changed_folders;
-pub(crate) use graph::{Graph, dependency_names, without_dependencies};
+pub use graph::Graph;
+pub(crate) use graph::{dependency_names, without_dependencies};
 pub(crate) use job::{Job, Resolution, find_links_line};
 #[cfg(test)]
 pub(crate) use session::Resolver;
