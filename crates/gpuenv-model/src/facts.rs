@@ -28,6 +28,8 @@ pub struct Facts {
     pub movable_frameworks: Vec<MovableFramework>,
     /// By the day before which each holds.
     pub dated_specs: BTreeMap<String, String>,
+    /// The same for preferred versions, by project.
+    pub dated_wheels: BTreeMap<String, BTreeMap<String, String>>,
     pub undeclared_libraries: Vec<UndeclaredLibraries>,
     pub(crate) wheel_indexes: Vec<WheelIndex>,
     /// Only the script that writes `wheel_rows` reads this.

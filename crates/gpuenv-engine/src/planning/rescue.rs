@@ -323,6 +323,10 @@ impl Rescue<'_> {
             let mut raised = moved.clone();
             if let Some(minor) = minor {
                 raised.set_python(minor)?;
+                raised.moves.push(format!(
+                    "Python becomes 3.{minor}, the oldest that {} {release} has wheels for",
+                    framework.wheel
+                ));
             }
             let alone = raised.framework_alone(framework, release)?;
             let engine = alone.engine(self.engine);
@@ -337,20 +341,13 @@ impl Rescue<'_> {
                 Err(error) if !has_no_answer(&error) => return Err(error),
                 _ => continue,
             };
-            let needed: Vec<_> = desired
-                .wheels
-                .iter()
-                .flat_map(|wheels| &wheels.packages)
-                .map(|wheel| wheel.name.clone())
-                .collect();
-            raised
-                .packages
-                .preferred_wheels
-                .retain(|name, _| !needed.contains(name));
-            if let Some(date) = &mut raised.date {
-                date.free_wheels
-                    .extend(needed.into_iter().chain(framework.companions.clone()));
-            }
+            raised.follow(
+                framework,
+                desired
+                    .wheels
+                    .as_ref()
+                    .map_or(&[], |wheels| &wheels.packages),
+            )?;
             *moved = raised;
             return Ok(true);
         }

@@ -308,30 +308,7 @@ impl<'a> Project<'a> {
         let (mut imports, mut lock_changes) = (None, None);
         if self.changes_environment() {
             if !self.request.no_check {
-                let mut check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
-                for _ in 0..MAX_ADDITIONS {
-                    let mut more = choice.clone();
-                    more.added.extend(
-                        check
-                            .known_projects()
-                            .into_iter()
-                            .filter(|line| !choice.added.contains(line)),
-                    );
-                    if more == choice || self.request.no_relax {
-                        break;
-                    }
-                    outcome = self.install(
-                        &more,
-                        ApplyOptions {
-                            assume_yes: true,
-                            ..self.request.options
-                        },
-                        true,
-                    )?;
-                    choice = more;
-                    check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
-                }
-                imports = Some(self.check(check)?);
+                imports = Some(self.check(self.add_undeclared(&mut choice, &mut outcome)?)?);
             }
             lock_changes = Some(self.write_lock(&choice, true, &[])?);
             self.engine
@@ -345,6 +322,52 @@ impl<'a> Project<'a> {
             imports,
             lock_changes,
         })
+    }
+
+    /// Tries the imports, and installs the known projects that they lack. Returns the last check.
+    fn add_undeclared(&self, choice: &mut Choice, outcome: &mut Outcome) -> Result<ImportCheck> {
+        let options = ApplyOptions {
+            assume_yes: true,
+            ..self.request.options
+        };
+        let mut tried = choice.added.clone();
+        let mut check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
+        for _ in 0..MAX_ADDITIONS {
+            let mut missing = check.known_projects();
+            missing.retain(|line| !tried.contains(line) && !self.request.no_relax);
+            if missing.is_empty() {
+                break;
+            }
+            tried.extend_from_slice(&missing);
+            // One that cannot be installed does not keep the others out. Its import is reported.
+            let mut groups = vec![missing];
+            while let Some(group) = groups.pop() {
+                let more = Choice {
+                    added: [&choice.added[..], &group].concat(),
+                    ..choice.clone()
+                };
+                match self.install(&more, options, true) {
+                    Ok(changed) => (*choice, *outcome) = (more, changed),
+                    Err(error) if error.is_inconclusive || error.code == ErrorCode::Interrupted => {
+                        return Err(error);
+                    }
+                    Err(_) if group.len() > 1 => {
+                        groups.extend(group.into_iter().map(|line| vec![line]))
+                    }
+                    Err(error) => {
+                        let message = format!(
+                            "the code imports {}, which cannot be added: {}",
+                            group.concat(),
+                            error.message.lines().next().unwrap_or_default()
+                        );
+                        self.engine
+                            .warn(Warning::new(WarningCode::UndeclaredImport, message));
+                    }
+                }
+            }
+            check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
+        }
+        Ok(check)
     }
 
     /// Goes on to the next choice of files when one has no answer. If none has, the first one's failure stands.
@@ -558,6 +581,18 @@ impl<'a> Project<'a> {
         } else {
             Default::default()
         };
+        let is_later =
+            |day: &String| date.is_some_and(|date| date.strftime("%F").to_string() < *day);
+        for (name, version) in FACTS
+            .dated_wheels
+            .iter()
+            .filter(|(day, _)| is_later(day))
+            .flat_map(|(_, versions)| versions)
+        {
+            preferred_wheels
+                .entry(name.clone())
+                .or_insert_with(|| version.clone());
+        }
         let locked = entries
             .first()
             .into_iter()

@@ -235,15 +235,11 @@ impl Relaxed {
                     inputs.add_pip_lines(lines.clone())?;
                 }
                 moved.overrides.extend(lines);
-                // The project's own metadata most often repeats the pins that its file has lost.
-                if has_lost_pin
+                moved.repeats_pins = has_lost_pin
                     && wheels
                         .requirements
                         .iter()
-                        .any(|requirement| requirement.is_editable)
-                {
-                    moved.overrule(&mut wheels);
-                }
+                        .any(|requirement| requirement.is_editable);
             }
         }
         moved.packages.inputs.loosened_wheels = Some(wheels);
@@ -325,6 +321,38 @@ impl Relaxed {
         });
         alone.packages.inputs = inputs;
         Ok(alone)
+    }
+
+    /// Takes note of the wheels that the framework brings when it is alone. They may be newer than
+    /// the date, and CUDA's are the very ones to overrule other pins with.
+    pub(crate) fn follow(
+        &mut self,
+        framework: &MovableFramework,
+        brought: &[gpuenv_pypi::Package],
+    ) -> Result<()> {
+        if let Some(date) = &mut self.date {
+            date.free_wheels.extend(
+                brought
+                    .iter()
+                    .map(|wheel| wheel.name.clone())
+                    .chain(framework.companions.clone()),
+            );
+        }
+        for line in self.overrides.iter_mut().filter(|line| is_of_cuda(line)) {
+            if let Some(version) = brought
+                .iter()
+                .find(|wheel| wheel.name == *line)
+                .and_then(|wheel| wheel.version.as_ref())
+            {
+                *line += &format!("=={version}");
+            }
+        }
+        if self.repeats_pins {
+            let mut wheels = self.packages.inputs.wheel_requirements()?;
+            self.overrule(&mut wheels);
+            self.packages.inputs.loosened_wheels = Some(wheels);
+        }
+        Ok(())
     }
 
     /// Asks for this Python in place of the files'.

@@ -13,6 +13,9 @@ use crate::{
     request::PackageRequest,
 };
 
+/// How the line of uv's settings starts that overrules every requirement for a project.
+const OVERRIDE: &str = "override-dependencies = ";
+
 #[derive(Clone)]
 pub(crate) struct Relaxed {
     pub packages: PackageRequest,
@@ -22,6 +25,8 @@ pub(crate) struct Relaxed {
     pub moves: Vec<String>,
     /// The requirements that would overrule other packages' pins of what has moved.
     pub(super) overrides: Vec<String>,
+    /// The project itself is installed, and its metadata most likely has the pins that its file has lost.
+    pub(super) repeats_pins: bool,
 }
 
 impl Relaxed {
@@ -32,6 +37,7 @@ impl Relaxed {
             concessions: Concessions::default(),
             moves: Vec::new(),
             overrides: Vec::new(),
+            repeats_pins: false,
         }
     }
 
@@ -108,10 +114,12 @@ impl Relaxed {
                     .any(|framework| framework.is_named(&name));
                 if !is_framework
                     && !requirement.specifiers.is_empty()
-                    && let Some(free) = requirement.with_specifiers("")
+                    && let Some(free) = requirement.with_specifiers(&same_major(requirement))
                 {
                     self.concessions
                         .note(Concession::Obstacle, &requirement.line);
+                    self.overrides
+                        .retain(|line| gpuenv_manifest::pip::requirement_name(line) != Some(&name));
                     self.overrides.extend(has_folder.then(|| free.line.clone()));
                     *requirement = free;
                     has_freed = true;
@@ -128,15 +136,42 @@ impl Relaxed {
 
     pub(super) fn overrule(&mut self, wheels: &mut Requirements) -> bool {
         let overrides = std::mem::take(&mut self.overrides);
+        // uv adds up the overrides of one project, so each has a line that a later one can replace.
+        for line in &overrides {
+            let name = gpuenv_manifest::pip::requirement_name(line);
+            let is_earlier = |setting: &String| {
+                setting.strip_prefix(OVERRIDE).is_some_and(|rest| {
+                    gpuenv_manifest::pip::requirement_name(rest.trim_matches(['[', ']', '"']))
+                        == name
+                })
+            };
+            wheels
+                .options
+                .uv_settings
+                .retain(|setting| !is_earlier(setting));
+            wheels
+                .options
+                .uv_settings
+                .push(format!("{OVERRIDE}{}", serde_json::json!([line])));
+        }
         for line in &overrides {
             self.concessions.note(Concession::Cap, line);
         }
-        wheels.options.uv_settings.push(format!(
-            "override-dependencies = {}",
-            serde_json::json!(overrides)
-        ));
+
         true
     }
+}
+
+/// An exact pin first gives way to the later releases of its major, and only then to any.
+fn same_major(requirement: &gpuenv_manifest::requirements::Requirement) -> String {
+    let written = requirement.specifiers.to_string();
+    let exact = written
+        .strip_prefix("==")
+        .filter(|version| !version.contains(['*', ',', '+']));
+    let with_major = exact.and_then(|version| Some((version, version.split('.').next()?)));
+    with_major
+        .map(|(version, major)| format!(">={version},=={major}.*"))
+        .unwrap_or_default()
 }
 
 /// Whether the name is a word of the error's message. A failed build names its project first, and

@@ -49,7 +49,7 @@ pub struct Choice {
     pub extras: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
-    /// Requirements for what the code imports and no file declares.
+    /// Requirements for what the code imports and no file declares. Those for conda start with `conda:`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<String>,
 }

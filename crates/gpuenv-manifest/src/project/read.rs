@@ -192,9 +192,16 @@ pub fn read(folder: &Path, choice: &Choice, platform: Subdir) -> Result<Needs, M
         ..Needs::default()
     };
     // These come first, so that any file's own requirement of the same name outranks them.
-    if !choice.added.is_empty() {
+    let mut lines = Vec::new();
+    for added in &choice.added {
+        match added.strip_prefix("conda:") {
+            Some(spec) => needs.specs.push(spec.to_owned()),
+            None => lines.push(added.clone()),
+        }
+    }
+    if !lines.is_empty() {
         needs.pip.push(Section {
-            lines: choice.added.clone(),
+            lines,
             folder: folder.to_owned(),
         });
     }
