@@ -136,11 +136,22 @@ fn the_framework_moves_only_where_the_card_forces_it(sandbox: PythonSandbox) {
 
 fn a_cap_on_the_framework_is_overruled_last(sandbox: PythonSandbox) {
     sandbox.publish_wheels(&[wheel("capped", "1").requires("torch<2.2")]);
-    sandbox.write("paper/requirements.txt", "capped\n");
+    let vision =
+        |version, torch| wheel("torchvision", version).requires(&format!("torch=={torch}"));
+    sandbox.publish_wheels(&[
+        vision("0.16.2", "2.1.2"),
+        vision("0.23.0", "2.8.0"),
+        vision("0.25.0", "2.10.0"),
+        wheel("torchaudio", "2.8.0"),
+    ]);
+    sandbox.write("paper/requirements.txt", "capped\ntorchvision\n");
     sandbox
         .ok("sync -y --json paper --gpu 13.0,rtx5090")
         .mentions("which is a risk");
-    assert_eq!(wheels(&sandbox), ["capped-1", "torch-2.8.0"]);
+    assert_eq!(
+        wheels(&sandbox),
+        ["capped-1", "torch-2.8.0", "torchvision-0.23.0"]
+    );
 }
 
 fn a_failing_import_writes_no_lock(sandbox: PythonSandbox) {

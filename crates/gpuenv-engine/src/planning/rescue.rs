@@ -328,30 +328,40 @@ impl Rescue<'_> {
                     framework.wheel
                 ));
             }
-            let alone = raised.framework_alone(framework, release)?;
-            let engine = alone.engine(self.engine);
-            let desired = match solved::desired(
-                &engine,
-                self.request,
-                &alone.packages,
-                None,
-                self.feedback,
-            ) {
-                Ok(desired) if unable_to_run(&desired).is_none() => desired,
-                Err(error) if !has_no_answer(&error) => return Err(error),
-                _ => continue,
+            let Some(brought) =
+                self.wheels_of(&raised.framework_alone(framework, release, &[])?)?
+            else {
+                continue;
             };
-            raised.follow(
-                framework,
-                desired
-                    .wheels
-                    .as_ref()
-                    .map_or(&[], |wheels| &wheels.packages),
-            )?;
+            let companions = raised.companions(framework);
+            if !companions.is_empty()
+                && let Some(together) =
+                    self.wheels_of(&raised.framework_alone(framework, release, &companions)?)?
+            {
+                raised.pin_companions(framework, &together)?;
+            }
+            raised.follow(framework, &brought)?;
             *moved = raised;
             return Ok(true);
         }
         Ok(false)
+    }
+
+    /// The wheels of a new environment, or `None` if the request has no answer that runs.
+    fn wheels_of(&mut self, relaxed: &Relaxed) -> Result<Option<Vec<gpuenv_pypi::Package>>> {
+        match solved::desired(
+            &relaxed.engine(self.engine),
+            self.request,
+            &relaxed.packages,
+            None,
+            self.feedback,
+        ) {
+            Ok(desired) if unable_to_run(&desired).is_none() => {
+                Ok(Some(desired.wheels.unwrap_or_default().packages))
+            }
+            Err(error) if !has_no_answer(&error) => Err(error),
+            _ => Ok(None),
+        }
     }
 
     /// Whether there is an answer does not depend on what is to be updated.

@@ -15,5 +15,4 @@ mod sync;
 
 pub use exec::{ExecRequest, exec_environment};
 pub use living::{ProjectEdit, edit_project, lock_project, refresh_project};
-
 pub use sync::{SyncRequest, Synced, sync};

@@ -27,10 +27,12 @@ pub(crate) enum Placement {
     Wheel,
 }
 
-/// The first framework that does not use the GPU as it should, with what is wrong. `plan` has the
-/// warnings of a plan and the names and versions in it, or else why there is none.
+/// The warnings of a plan, and the name and the version of each package in it.
+type Planned<'a> = (&'a [Warning], &'a [(String, String)]);
+
+/// The first framework that does not use the GPU as it should, with what is wrong.
 pub(crate) fn framework_in_trouble(
-    plan: Result<(&[Warning], &[(String, String)]), &Error>,
+    plan: Result<Planned<'_>, &Error>,
     inputs: &Inputs,
     gpu: &Gpu,
 ) -> Option<(&'static MovableFramework, String)> {
@@ -262,7 +264,7 @@ impl Relaxed {
             for spec in &record.package_record.depends {
                 graph.add(
                     gpuenv_solve::graph::name_of(record),
-                    &gpuenv_index::name_of_spec(spec),
+                    gpuenv_index::name_of_spec(spec),
                 );
             }
         }
@@ -295,11 +297,12 @@ impl Relaxed {
         Ok(has_any)
     }
 
-    /// A request for the moved framework alone, with no date. What it brings is what may be newer.
+    /// A request for the moved framework and these companions alone, with no date.
     pub(crate) fn framework_alone(
         &self,
         framework: &MovableFramework,
         release: &str,
+        companions: &[String],
     ) -> Result<Self> {
         let mut alone = Self {
             date: None,
@@ -314,13 +317,57 @@ impl Relaxed {
                 .filter(|spec| spec.name == FACTS.packages.interpreter)
                 .cloned(),
         );
-        inputs.add_pip_lines(vec![framework.requirement(release)])?;
+        inputs.add_pip_lines([&[framework.requirement(release)], companions].concat())?;
         inputs.loosened_wheels = Some(gpuenv_manifest::requirements::Requirements {
             options: self.packages.inputs.wheel_requirements()?.options,
             ..inputs.wheel_requirements()?
         });
         alone.packages.inputs = inputs;
         Ok(alone)
+    }
+
+    /// The companions that are asked for, and those that any package may bring.
+    pub(crate) fn companions(&self, framework: &MovableFramework) -> Vec<String> {
+        let is_wanted = |name: &&String| {
+            self.overrides.contains(name) || FACTS.packages.indexed_wheels.contains(name)
+        };
+        framework
+            .companions
+            .iter()
+            .filter(is_wanted)
+            .cloned()
+            .collect()
+    }
+
+    /// Holds the companions to their versions in `together`. Overruling the pins of the framework
+    /// overrules theirs too, so nothing else would keep them to its release.
+    pub(crate) fn pin_companions(
+        &mut self,
+        framework: &MovableFramework,
+        together: &[gpuenv_pypi::Package],
+    ) -> Result<()> {
+        let mut wheels = self.packages.inputs.wheel_requirements()?;
+        for wheel in together
+            .iter()
+            .filter(|wheel| framework.companions.contains(&wheel.name))
+        {
+            let Some(version) = wheel.version.clone() else {
+                continue;
+            };
+            let pin = format!("{}=={}", wheel.name, version.without_local());
+            wheels
+                .constraints
+                .extend(Requirement::parse(&pin, Path::new("")));
+            for line in self
+                .overrides
+                .iter_mut()
+                .filter(|line| **line == wheel.name)
+            {
+                line.clone_from(&pin);
+            }
+        }
+        self.packages.inputs.loosened_wheels = Some(wheels);
+        Ok(())
     }
 
     /// Takes note of the wheels that the framework brings when it is alone. They may be newer than

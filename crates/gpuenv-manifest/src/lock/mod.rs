@@ -8,6 +8,4 @@ pub(crate) mod model;
 pub(crate) mod read;
 mod write;
 
-pub use model::{Header, Lock, Locked, LockedWheel};
-
-pub use model::LockedProject;
+pub use model::{Header, Lock, Locked, LockedProject, LockedWheel};

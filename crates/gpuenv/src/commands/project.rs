@@ -172,7 +172,7 @@ fn report(app: &App, request: &SyncRequest, synced: &Synced) -> Result<()> {
     }
     if let Some(imports) = synced.imports {
         app.terminal.say(format_args!(
-            "Checked the environment, and ran {} of the project's.",
+            "Checked the environment, and ran {} from the project's code.",
             count(imports, "import")
         ));
     }
