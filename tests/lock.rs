@@ -225,7 +225,7 @@ fn a_lock_with_version_1_of_the_header_opens() {
 
 #[test]
 fn a_lock_of_a_later_version_asks_for_an_update() {
-    let header = GPUENV_HEADER.replace("lock_version: 1", "lock_version: 2");
+    let header = GPUENV_HEADER.replace("lock_version: 1", "lock_version: 3");
     sandbox_with_literal_lock("gpuenv.lock", &format!("{header}{PIXI_LOCK}"))
         .fails("create -d -f gpuenv.lock")
         .mentions("update gpuenv");

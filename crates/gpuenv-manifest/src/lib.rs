@@ -22,6 +22,7 @@ mod mapping;
 mod package_url;
 pub mod pip;
 pub mod project;
+mod project_choice;
 mod replace;
 mod requirement;
 pub mod requirements;

@@ -16,6 +16,8 @@ use crate::{
 
 /// The name of the environment that is used when none is named or active.
 pub const BASE: &str = "base";
+/// The name of a project's environment, within the project's folder.
+pub(crate) const PROJECT_ENVIRONMENT: &str = ".gpuenv";
 
 /// How the user points at an environment.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -113,10 +115,9 @@ impl Environments {
             (Some(Place::Path(path)), _) => absolute_path(path)?,
             (Some(Place::Name(name)), _) => self.find_by_name(name)?,
             (None, Some(active)) => absolute_path(&active)?,
-            (None, None) => self.nearest_project().map_or_else(
-                || self.base(),
-                |folder| folder.join(super::project_record::PROJECT_ENVIRONMENT),
-            ),
+            (None, None) => self
+                .nearest_project()
+                .map_or_else(|| self.base(), |folder| folder.join(PROJECT_ENVIRONMENT)),
         };
         Ok(Environment::at(prefix))
     }

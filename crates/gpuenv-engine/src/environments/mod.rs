@@ -12,3 +12,4 @@ pub use locate::{BASE, Environments, Place, active_prefix};
 pub(crate) use locate::{can_create_in, resolve_links};
 
 pub(crate) mod project_record;
+pub(crate) use locate::PROJECT_ENVIRONMENT;

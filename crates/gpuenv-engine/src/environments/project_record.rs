@@ -12,10 +12,8 @@ use std::{
 use gpuenv_manifest::replace_file;
 use rattler_digest::{Sha256, compute_bytes_digest};
 
-use super::locate::{Environments, resolve_links};
+use super::locate::{Environments, PROJECT_ENVIRONMENT, resolve_links};
 
-/// The name of a project's environment, within the project's folder.
-pub(crate) const PROJECT_ENVIRONMENT: &str = ".gpuenv";
 /// The name holds the format's version.
 const IN_ENVIRONMENT: &str = "conda-meta/gpuenv-project-1";
 const IN_ROOT: &str = "projects-1";

@@ -1,6 +1,6 @@
 //! A solve whose files are old or from another system: `--relax`, and the hint that offers it.
 
-use super::{assemble::Desired, feedback::Feedback, solved};
+use super::{assemble::Desired, feedback::Feedback, rescue::unable_to_run, solved};
 use crate::{
     audit::refuse_unsuitable,
     engine::Engine,
@@ -39,15 +39,6 @@ pub(super) fn desired(
         Err(error) if may_relax => Err(relaxing::offer(error, &packages.inputs, platform)),
         outcome => outcome,
     }
-}
-
-pub(super) fn unable_to_run(desired: &Desired) -> Option<String> {
-    let mut warnings = desired
-        .warnings
-        .iter()
-        .cloned()
-        .chain(desired.wheel_warnings());
-    warnings.find_map(|warning| warning.unable_to_run)
 }
 
 /// `--relax` is offered only where a file has a pin for it to give up.

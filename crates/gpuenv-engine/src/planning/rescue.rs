@@ -7,7 +7,7 @@ use gpuenv_model::{
 use gpuenv_solve::{Mode, graph::name_of};
 use rattler_conda_types::Subdir;
 
-use super::{assemble::Desired, feedback::Feedback, relaxed::unable_to_run, solved};
+use super::{assemble::Desired, feedback::Feedback, solved};
 use crate::{
     engine::Engine,
     environments::InstalledState,
@@ -89,6 +89,12 @@ pub(super) fn refuse_cpu_framework(packages: &PackageRequest, desired: &Desired)
         }
         _ => Ok(()),
     }
+}
+
+pub(super) fn unable_to_run(desired: &Desired) -> Option<String> {
+    all_warnings(desired)
+        .into_iter()
+        .find_map(|warning| warning.unable_to_run)
 }
 
 fn all_warnings(desired: &Desired) -> Vec<Warning> {

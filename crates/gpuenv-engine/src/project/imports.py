@@ -3,18 +3,21 @@
 It takes the project's folder, and prints a line of JSON before each statement and after a failure.
 """
 
+# The annotations are never evaluated, so it runs on a project's old Python too.
+from __future__ import annotations
+
 import ast
 import json
 import os
 import socket
 import sys
-from typing import Iterator, List, Set, Tuple
+from collections.abc import Iterator
 
 SIDE_FOLDERS = {"test", "tests", "testing", "doc", "docs", "example", "examples", "__pycache__"}
 SIDE_FILES = {"setup.py", "conftest.py", "noxfile.py"}
 
 
-def subfolders(folder: str, names: List[str]) -> List[str]:
+def subfolders(folder: str, names: list[str]) -> list[str]:
     def is_code(name: str) -> bool:
         is_environment = os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
         return not name.startswith(".") and name not in SIDE_FOLDERS and not is_environment
@@ -22,7 +25,7 @@ def subfolders(folder: str, names: List[str]) -> List[str]:
     return sorted(filter(is_code, names))
 
 
-def own_modules(root: str) -> Set[str]:
+def own_modules(root: str) -> set[str]:
     """Scripts often extend `sys.path`, so a module in any folder may be the project's own."""
     names = set()
     for folder, folders, files in os.walk(root):
@@ -47,7 +50,7 @@ def source_files(root: str) -> Iterator[str]:
                 yield os.path.join(folder, name)
 
 
-def statements(path: str) -> Iterator[Tuple[int, str, str]]:
+def statements(path: str) -> Iterator[tuple[int, str, str]]:
     """The line, the module and the text of each import that is not under `try`, `if` or `def`."""
     try:
         with open(path, "rb") as file:
@@ -92,8 +95,8 @@ def main(root: str) -> None:
             place = {"file": os.path.relpath(path, root), "line": line, "statement": statement}
             report(**place)
             try:
-                exec(statement, {})
-            except (Exception, SystemExit) as error:
+                exec(statement, {})  # noqa: S102
+            except (Exception, SystemExit) as error:  # noqa: BLE001
                 missing = error.name if isinstance(error, ModuleNotFoundError) else None
                 cause = f"{type(error).__name__}: {error}"
                 report(**place, error=cause, missing=missing, is_undeclared=missing == top)

@@ -28,7 +28,7 @@ use crate::{
     channels::ChannelOptions,
     cutoff::ProjectDate,
     engine::Engine,
-    environments::project_record::{PROJECT_ENVIRONMENT, digest_of},
+    environments::{PROJECT_ENVIRONMENT, project_record::digest_of},
     error::{Error, ErrorCode, Result},
     frontend::Event,
     inputs::Inputs,

@@ -71,7 +71,7 @@ impl Header {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockedProject {
     #[serde(flatten)]
-    pub choice: crate::project::Choice,
+    pub choice: crate::project_choice::Choice,
     /// The SHA-256 of what those files ask for. Comments and layout do not count.
     pub digest: String,
 }

@@ -1,14 +1,9 @@
 //! Finds the files that may say what a project needs, and the modules that its code imports.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path};
 
-use serde::{Deserialize, Serialize};
-
-use super::read::read;
+use super::{folders::entries, read::read};
+use crate::project_choice::Choice;
 
 /// Best first. A `*` stands for any part of a name.
 const PLACES: [&str; 22] = [
@@ -39,20 +34,6 @@ const PLACES: [&str; 22] = [
 const SIDE_FOLDERS: [&str; 6] = ["test", "tests", "docs", "doc", "examples", "node_modules"];
 const MAX_DEPTH: usize = 3;
 const MAX_SOURCE_FILES: usize = 2000;
-
-/// The files to read, by their paths within the project, and the optional parts to take of them.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Choice {
-    pub files: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub extras: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub groups: Vec<String>,
-    /// Requirements for what the code imports and no file declares. Those for conda start with `conda:`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub added: Vec<String>,
-}
 
 /// One choice for each file that asks for anything. Those that name one of `frameworks` come first,
 /// with the extra that does so if it takes one. A file that cannot be read stays, for its error.
@@ -132,54 +113,6 @@ fn matching(folder: &Path, place: &str) -> Vec<String> {
                 format!("{inner}/{name}")
             }
         })
-        .collect()
-}
-
-fn entries(folder: &Path) -> BTreeSet<PathBuf> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect()
-}
-
-/// The folders within a project that hold packages which its `setup.py` asks for by name, as pip's
-/// lines. They are what is meant, whatever an index has under those names.
-pub(super) fn inner_dependencies(folder: &Path) -> Vec<String> {
-    let name_in = |folder: &Path| {
-        let text: String = crate::read_text(&folder.join("setup.py"))
-            .ok()?
-            .split_whitespace()
-            .collect();
-        let (_, call) = text.split_once("setup(")?;
-        Some(
-            call.split_once("name=")?
-                .1
-                .strip_prefix(['"', '\''])?
-                .split(['"', '\''])
-                .next()?
-                .to_owned(),
-        )
-    };
-    let own = crate::read_text(&folder.join("setup.py")).unwrap_or_default();
-    let needed = own
-        .split_once("install_requires")
-        .and_then(|(_, rest)| rest.split(']').next())
-        .unwrap_or_default();
-    let is_needed = |name: String| {
-        needed
-            .split(['"', '\''])
-            .any(|line| crate::pip::requirement_name(line) == Some(&name))
-    };
-    let children = entries(folder);
-    let inner = children
-        .iter()
-        .flat_map(|child| entries(child))
-        .chain(children.clone());
-    let holders = inner.filter(|inner| !needed.is_empty() && name_in(inner).is_some_and(is_needed));
-    holders
-        .filter_map(|inner| Some(format!("./{}", inner.strip_prefix(folder).ok()?.to_str()?)))
         .collect()
 }
 

@@ -6,13 +6,16 @@
 mod commands;
 mod edit;
 mod find;
+mod folders;
 mod other_locks;
 mod poetry;
 mod read;
 mod script;
 
 pub use edit::{Side, with_added, with_removed};
-pub use find::{Choice, candidates, imported_modules};
+pub use find::{candidates, imported_modules};
 pub use other_locks::locked_versions;
 pub use read::{Needs, read};
 pub use script::script_needs;
+
+pub use crate::project_choice::Choice;

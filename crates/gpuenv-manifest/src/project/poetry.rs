@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use super::find::Choice;
+use crate::project_choice::Choice;
 use crate::{error::TextError, requirements::quoted};
 
 /// The lines of `[tool.poetry]`, with the chosen extras and groups, and the Pythons that it admits.

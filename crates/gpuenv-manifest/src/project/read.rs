@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use rattler_conda_types::Subdir;
 use toml::{Table, Value};
 
-use super::{commands, find::Choice, poetry};
+use super::{commands, poetry};
+use crate::project_choice::Choice;
 use crate::{
     Input,
     error::{ManifestError, TextError},
@@ -164,7 +165,7 @@ impl Needs {
             && !is_off(&["tool", "uv", "package"])
             && !is_off(&["tool", "poetry", "package-mode"])
         {
-            let inner = super::find::inner_dependencies(folder);
+            let inner = super::folders::inner_dependencies(folder);
             if !inner.is_empty() {
                 self.pip.push(Section {
                     lines: inner,
