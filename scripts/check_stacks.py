@@ -48,7 +48,7 @@ STACKS = {
     "torch-1.13": Stack("torch==1.13.1 numpy", "torch", "torch/lib/libtorch_cuda*.so", "python=3.10"),
     "torch": Stack("torch", "torch", "torch/lib/libtorch_cuda*.so", "python=3.12", "13.0,h100"),
     "conda-cupy": Stack("", "cupy", "cupy_backends/cuda/libs/cublas*.so", "python=3.12 cupy"),
-    "conda-pytorch": Stack("", "torch", "../../libtorch_cuda*.so", "python=3.12 pytorch", "13.0,h100"),
+    "conda-pytorch": Stack("", "torch", "../../libtorch_cuda*.so", "pytorch", "13.0,h100"),
 }
 
 # Binding is lazy, since a plug-in takes some symbols from the library that loads it.

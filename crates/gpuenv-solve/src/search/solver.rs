@@ -30,8 +30,8 @@ use crate::{
 /// The reasoner's level that holds the roots, the rules and what `improve` has settled.
 const QUESTION_LEVEL: usize = 1;
 
-/// One question is given up after this many looks at a clause, which take some seconds. The hardest
-/// question in the benchmarks takes under a tenth of them.
+/// One question is given up after this many looks at a clause. A request for five frameworks on
+/// conda-forge needs some fifty thousand for its hardest.
 const STEPS_FOR_ONE_QUESTION: u64 = 400_000_000;
 
 /// What outlasts a question. It holds for one `Ranking` only.
