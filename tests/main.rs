@@ -36,6 +36,7 @@ mod odd_paths;
 mod only_deps;
 mod optional_dependencies;
 mod orphans;
+mod pack;
 mod pip;
 mod power_cut;
 mod probe;

@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 pub(crate) mod files;
 pub(crate) mod gadget;
+pub(crate) mod image;
 pub(crate) mod kernel_builds;
 pub(crate) mod native;
 pub(crate) mod outcome;

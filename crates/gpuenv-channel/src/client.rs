@@ -16,6 +16,7 @@ use url::Url;
 use crate::{
     credentials::{Secrets, public_url},
     error::{Blame, ChannelError},
+    exchange::{Exchange, Reply},
     location::Location,
     page::{self, Page},
     retry,
@@ -89,6 +90,11 @@ impl Client {
     /// Reads a web page, such as a wheel index's, whole. A local folder stands for its `index.html`.
     pub fn read_page(&self, url: &Url) -> Result<Page, ChannelError> {
         page::read(&self.transport, url, &self.secrets.restore(url))
+    }
+
+    /// Sends a request, and again for as long as it fails in a way that may pass.
+    pub fn exchange(&self, exchange: &Exchange<'_>) -> Result<Reply<'_>, ChannelError> {
+        exchange.send(&self.transport)
     }
 
     /// The size of a file, if its server tells it. Next to nothing of the file is downloaded.

@@ -27,11 +27,18 @@ pub(crate) enum Roots {
     Skipped,
 }
 
+/// Two ways into one pool of connections.
+pub(crate) struct Clients {
+    pub plain: reqwest::Client,
+    /// It adds stored credentials, and understands `oci://`.
+    pub for_channels: ClientWithMiddleware,
+}
+
 pub(crate) fn build(
     settings: &NetworkSettings,
     registry_ports: &RegistryPorts,
     roots: Roots,
-) -> Result<ClientWithMiddleware, Box<dyn Error>> {
+) -> Result<Clients, Box<dyn Error>> {
     let client = without_middleware(settings, roots)?;
     let stored_credentials = AuthenticationStorage::from_env_and_defaults()
         .map_err(|error| format!("the credentials file cannot be read: {}", describe(&error)))?;
@@ -43,11 +50,15 @@ pub(crate) fn build(
     let oci =
         OciMiddleware::new(for_registries).with_authentication_storage(stored_credentials.clone());
     let authentication = AuthenticationMiddleware::from_auth_storage(stored_credentials);
-    Ok(ClientBuilder::new(client)
+    let for_channels = ClientBuilder::new(client.clone())
         .with(oci)
         .with(registry_ports.clone())
         .with(authentication)
-        .build())
+        .build();
+    Ok(Clients {
+        plain: client,
+        for_channels,
+    })
 }
 
 fn without_middleware(

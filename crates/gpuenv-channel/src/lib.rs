@@ -14,6 +14,8 @@
 //! - [`Client::try_locations`] offers a package's mirrors one by one, [`Location::download`] streams
 //!   the file from one, and [`in_parallel`] runs several such jobs.
 //!
+//! [`Client::exchange`] sends other kinds of request with the same settings.
+//!
 //! Requests and cache decisions are logged with `tracing` at the debug level. Every URL in a log
 //! goes through [`redact`] or [`public_url`] first.
 
@@ -22,6 +24,7 @@ mod client;
 mod contents;
 mod credentials;
 mod error;
+mod exchange;
 mod fetched;
 mod filter;
 mod http_client;
@@ -43,6 +46,7 @@ pub use cache::IndexCache;
 pub use client::Client;
 pub use credentials::{public_url, redact};
 pub use error::{Blame, ChannelError};
+pub use exchange::{Body, Exchange, Reply};
 pub use filter::{ChannelFilter, Refusal};
 pub use indexes::{Indexes, Query};
 pub use location::Location;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use reqwest::{Response, StatusCode, header::HeaderMap};
-use reqwest_middleware::ClientWithMiddleware;
+
 use tokio::runtime::Runtime;
 use tracing::debug;
 use url::Url;
@@ -23,13 +23,13 @@ use crate::{
 pub(crate) struct Transport {
     pub settings: NetworkSettings,
     registry_ports: RegistryPorts,
-    client_without_roots: OnceLock<Result<ClientWithMiddleware, String>>,
-    client_with_roots: OnceLock<Result<ClientWithMiddleware, String>>,
+    client_without_roots: OnceLock<Result<http_client::Clients, String>>,
+    client_with_roots: OnceLock<Result<http_client::Clients, String>>,
     runtime: OnceLock<Result<Runtime, String>>,
 }
 
 /// Why one request failed, which decides whether another is made.
-struct Failure {
+pub(crate) struct Failure {
     kind: FailureKind,
     error: ChannelError,
 }
@@ -41,14 +41,14 @@ enum FailureKind {
 }
 
 impl Failure {
-    fn permanent(error: ChannelError) -> Self {
+    pub(crate) fn permanent(error: ChannelError) -> Self {
         Self {
             kind: FailureKind::Permanent,
             error,
         }
     }
 
-    fn of_response(url: &Url, response: &Response) -> Self {
+    pub(crate) fn of_response(url: &Url, response: &Response) -> Self {
         let status = response.status().as_u16();
         let error = ChannelError::status(url, status);
         if !retry::is_temporary(status) {
@@ -61,7 +61,7 @@ impl Failure {
         }
     }
 
-    fn of_connection(url: &Url, error: &reqwest_middleware::Error) -> Self {
+    pub(crate) fn of_connection(url: &Url, error: &(dyn std::error::Error + 'static)) -> Self {
         match certificate_problem(error) {
             Some(problem) => Self {
                 kind: FailureKind::Certificate,
@@ -103,10 +103,22 @@ impl Transport {
         location: &Url,
         headers: &HeaderMap,
     ) -> Result<Response, ChannelError> {
+        self.registry_ports.remember(location);
+        self.with_retries(url, location, |clients| {
+            self.get_once(url, location, headers, clients)
+        })
+    }
+
+    /// Repeats a request for as long as it fails in a way that may pass.
+    pub(crate) fn with_retries(
+        &self,
+        url: &Url,
+        location: &Url,
+        request: impl Fn(&http_client::Clients) -> Result<Response, Failure>,
+    ) -> Result<Response, ChannelError> {
         if self.settings.offline {
             return Err(ChannelError::Offline(url.to_string()));
         }
-        self.registry_ports.remember(location);
         let mut roots = match location.scheme() {
             "http" => Roots::Skipped,
             _ => Roots::Loaded,
@@ -114,7 +126,7 @@ impl Transport {
         let mut retries = 0;
         loop {
             let started = Instant::now();
-            let outcome = self.get_once(url, location, headers, roots);
+            let outcome = request(self.client(roots)?);
             log_request(location, &outcome, started);
             let failure = match outcome {
                 Ok(response) => return Ok(response),
@@ -150,10 +162,12 @@ impl Transport {
         url: &Url,
         location: &Url,
         headers: &HeaderMap,
-        roots: Roots,
+        clients: &http_client::Clients,
     ) -> Result<Response, Failure> {
-        let client = self.client(roots).map_err(Failure::permanent)?;
-        let request = client.get(location.clone()).headers(headers.clone());
+        let request = clients
+            .for_channels
+            .get(location.clone())
+            .headers(headers.clone());
         let sent = self
             .wait_for(url, request.send())
             .map_err(Failure::permanent)?;
@@ -175,15 +189,24 @@ impl Transport {
         future: impl Future<Output = T>,
     ) -> Result<T, ChannelError> {
         let limit = self.settings.stall_timeout;
-        // The timer must be made inside the runtime, which is what the `async` block is for.
-        let limited = async { tokio::time::timeout(limit, future).await };
-        self.runtime()?.block_on(limited).map_err(|_| {
+        self.wait_at_most(limit, future)?.ok_or_else(|| {
             let cause = format!("nothing arrived for {} s", limit.as_secs_f32());
             ChannelError::unreachable(url, cause)
         })
     }
 
-    fn client(&self, roots: Roots) -> Result<&ClientWithMiddleware, ChannelError> {
+    /// `None` if the time has run out.
+    pub(crate) fn wait_at_most<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Result<Option<T>, ChannelError> {
+        // The timer must be made inside the runtime, which is what the `async` block is for.
+        let limited = async { tokio::time::timeout(limit, future).await };
+        Ok(self.runtime()?.block_on(limited).ok())
+    }
+
+    fn client(&self, roots: Roots) -> Result<&http_client::Clients, ChannelError> {
         let cell = match roots {
             Roots::Loaded => &self.client_with_roots,
             Roots::Skipped => &self.client_without_roots,

@@ -19,6 +19,8 @@ pub struct Examination<'a> {
     /// The file that the probe has found to be this machine's driver.
     pub probed_driver: Option<PathBuf>,
     pub target: &'a Target,
+    /// The base image that it will run on, in place of this machine's system.
+    pub base_image: Option<BaseImage<'a>>,
     /// The target's virtual packages, such as `__cuda`.
     pub virtual_packages: &'a [GenericVirtualPackage],
     /// The folders of `LD_LIBRARY_PATH`.
@@ -27,4 +29,12 @@ pub struct Examination<'a> {
     pub verify: bool,
     /// How a command in a hint names this environment, such as `-n train`.
     pub selector: &'a str,
+}
+
+/// What a base image offers.
+#[derive(Clone, Copy)]
+pub struct BaseImage<'a> {
+    /// The file names of the libraries that its loader finds.
+    pub libraries: &'a std::collections::BTreeSet<String>,
+    pub has_c_compiler: bool,
 }

@@ -41,5 +41,5 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-pub use examination::Examination;
+pub use examination::{BaseImage, Examination};
 pub use finding::{Finding, FindingCode, Report, Severity};

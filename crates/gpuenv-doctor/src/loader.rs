@@ -51,6 +51,8 @@ pub(crate) struct Loader {
     /// The name and the path of each library, in the cache's order.
     cached: Vec<(String, PathBuf)>,
     built_in_folders: &'static [&'static str],
+    /// The libraries are an image's, so their files cannot be opened.
+    is_of_image: bool,
 }
 
 impl Loader {
@@ -59,11 +61,23 @@ impl Loader {
         Self::new(&cache, BUILT_IN_FOLDERS)
     }
 
+    pub(crate) fn of_image(libraries: &std::collections::BTreeSet<String>) -> Self {
+        Self {
+            cached: libraries
+                .iter()
+                .map(|name| (name.clone(), name.into()))
+                .collect(),
+            built_in_folders: &[],
+            is_of_image: true,
+        }
+    }
+
     /// Like the real loader, it does without a cache that it cannot read.
     pub(crate) fn new(cache: &[u8], built_in_folders: &'static [&'static str]) -> Self {
         Self {
             cached: parse_cache(cache).unwrap_or_default(),
             built_in_folders,
+            is_of_image: false,
         }
     }
 
@@ -76,7 +90,7 @@ impl Loader {
             .chain(cached.map(|(_, path)| path.clone()))
             .chain(built_in.map(|folder| Path::new(folder).join(library)))
             // The cache lists 32-bit libraries too, and files that have since been removed.
-            .find(|path| SymbolReader::open(path).is_some())
+            .find(|path| self.is_of_image || SymbolReader::open(path).is_some())
     }
 }
 

@@ -70,14 +70,19 @@ fn known_breaks(examination: &Examination<'_>, packages: &[Package<'_>]) -> Vec<
 }
 
 fn c_compiler(examination: &Examination<'_>, wheel: &Package<'_>) -> Option<Finding> {
-    if !FACTS.packages.needs_c_compiler.contains(&wheel.name)
-        || env::var_os("CC").is_some_and(|name| !name.is_empty())
-    {
+    if !FACTS.packages.needs_c_compiler.contains(&wheel.name) {
         return None;
     }
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut folders = env::split_paths(&path).chain([examination.environment.prefix.join("bin")]);
-    if folders.any(|folder| folder.join("gcc").exists() || folder.join("clang").exists()) {
+    let has_compiler =
+        |folder: std::path::PathBuf| folder.join("gcc").exists() || folder.join("clang").exists();
+    let is_on_system = match examination.base_image {
+        Some(image) => image.has_c_compiler,
+        None => {
+            env::var_os("CC").is_some_and(|name| !name.is_empty())
+                || env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(has_compiler)
+        }
+    };
+    if is_on_system || has_compiler(examination.environment.prefix.join("bin")) {
         return None;
     }
     Some(Finding {
@@ -168,7 +173,9 @@ impl<'a> Libraries<'a> {
 
     /// A wheel may have modules for optional features, so it is reported only if none of them loads.
     fn check_modules(&self, wheel: &'a Package<'a>) -> Option<Finding> {
-        if Some(self.examination.platform) != rattler_conda_types::Subdir::current() {
+        if self.examination.base_image.is_none()
+            && Some(self.examination.platform) != rattler_conda_types::Subdir::current()
+        {
             return None;
         }
         let is_module = |binary: &&InstalledBinary| {

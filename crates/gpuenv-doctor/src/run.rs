@@ -10,7 +10,11 @@ use crate::{
 impl Examination<'_> {
     /// Runs every check. It fails only if the record of a conda package cannot be read.
     pub fn run(&self) -> Result<Report, DiskError> {
-        let loader = Loader::of_this_machine();
+        let loader = self
+            .base_image
+            .map_or_else(Loader::of_this_machine, |image| {
+                Loader::of_image(image.libraries)
+            });
         let packages = inventory::read_packages(self.environment, self.records)?;
 
         let mut findings = Vec::new();
@@ -29,7 +33,10 @@ impl Examination<'_> {
         findings.extend(c_library::check(self, &packages));
         findings.extend(compiler::check(self, &packages));
         findings.extend(extensions::check(self, &packages));
-        findings.extend(files::check(self, &packages));
+        // What goes into an image has only just been installed.
+        if self.base_image.is_none() {
+            findings.extend(files::check(self, &packages));
+        }
         findings.sort_by_key(|finding| finding.severity);
 
         let kernels = packages

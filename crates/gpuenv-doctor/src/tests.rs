@@ -48,6 +48,7 @@ impl Fixture {
             requested_wheels: &self.requested_wheels,
             platform: rattler_conda_types::Subdir::Linux64,
             probed_driver: None,
+            base_image: None,
             target: &self.target,
             virtual_packages: &[],
             library_path: &[],

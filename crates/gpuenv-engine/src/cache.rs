@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 use crate::{environments::can_create_in, error::Result, root::private_temporary_folder};
 
+/// The folder of the cache that holds base images and the layers that `pack` has made.
+pub(crate) const IMAGES_FOLDER: &str = "images";
+
 pub struct CacheFolders {
     /// The only one that is written to.
     pub own: PathBuf,

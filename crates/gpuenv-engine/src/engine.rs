@@ -70,6 +70,8 @@ pub struct Engine {
     frontend: Arc<dyn Frontend>,
     pub(crate) builds_around_files: bool,
     pub(crate) allows_unsuitable: bool,
+    /// The numbers after the `2.` of a base image's glibc, which counts in place of this machine's.
+    pub(crate) base_glibc: Option<u32>,
     /// It holds unless `exclude_newer` is set.
     pub(crate) project_date: Option<crate::cutoff::ProjectDate>,
 }
@@ -136,6 +138,7 @@ impl Engine {
             frontend,
             builds_around_files: false,
             project_date: None,
+            base_glibc: None,
             allows_unsuitable: options.allow_unsuitable,
         })
     }
@@ -221,7 +224,7 @@ impl Engine {
 
     /// This machine, as a place for packages of that platform.
     pub fn machine(&self, platform: Subdir) -> Result<Machine<'_>> {
-        Machine::new(&self.settings, &self.probe, platform)
+        Ok(Machine::new(&self.settings, &self.probe, platform)?.in_image(self.base_glibc))
     }
 
     pub(crate) fn probe_program(&self) -> Option<&Path> {

@@ -1,6 +1,7 @@
 //! Every error as the user sees it: a code for scripts, what failed, and what to do.
 
 use gpuenv_channel::{ChannelError, ChannelNameError, redact};
+use gpuenv_image::ImageError;
 use gpuenv_manifest::ManifestError;
 use gpuenv_pypi::{CondaLimit, PypiError};
 use gpuenv_solve::{SolveError, SpecError};
@@ -18,6 +19,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorCode {
     BadFile,
+    BadImage,
     BadName,
     BadPackage,
     BadSetting,
@@ -51,6 +53,7 @@ pub enum ErrorCode {
     NotRun,
     Offline,
     Pip,
+    Registry,
     ScriptFailed,
     StaleLock,
     Unsolvable,
@@ -166,7 +169,7 @@ impl From<DiskError> for Error {
             DiskError::WrongHash { .. } => ErrorCode::WrongHash,
             DiskError::BadPackage { .. } | DiskError::CacheDamaged => ErrorCode::BadPackage,
             DiskError::NotAnEnvironment(_) => ErrorCode::NotAnEnvironment,
-            DiskError::Script { .. } => ErrorCode::ScriptFailed,
+            DiskError::Script { .. } | DiskError::NoNamespace { .. } => ErrorCode::ScriptFailed,
             DiskError::NoSpace { .. } => ErrorCode::NoSpace,
             DiskError::Unreadable { .. } => ErrorCode::BadFile,
             DiskError::Io { .. } | DiskError::Stuck { .. } => ErrorCode::Io,
@@ -174,6 +177,20 @@ impl From<DiskError> for Error {
         match error.hint() {
             Some(hint) => Self::new(code, error).hint(hint),
             None => Self::new(code, error),
+        }
+    }
+}
+
+impl From<ImageError> for Error {
+    fn from(error: ImageError) -> Self {
+        match error {
+            ImageError::Disk(error) => error.into(),
+            ImageError::BadName { .. } => Self::usage(error).hint("write `docker://HOST/NAME:TAG`, `oci:FOLDER:TAG`, `oci-archive:FILE` or `FILE.sqsh`"),
+            ImageError::Unusable(_) => Self::new(ErrorCode::BadImage, error),
+            ImageError::Offline(_) => Self::new(ErrorCode::Offline, error).hint("run it once with a network, or name a local image"),
+            ImageError::Denied { ref registry, .. } => Self::new(ErrorCode::Registry, &error)
+                .hint(format!("check the name, and log in with `docker login {registry}` or `podman login {registry}`")),
+            ImageError::Registry(_) => Self::new(ErrorCode::Registry, error).hint("try again: what has been transferred is not transferred twice"),
         }
     }
 }

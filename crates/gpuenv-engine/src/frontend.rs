@@ -40,8 +40,8 @@ pub enum Event<'a> {
     Withdrawn(&'a Proposal),
     /// With the package's name.
     DownloadStarted(&'a str),
-    /// So many more bytes have arrived.
-    DownloadProgressed(u64),
+    /// So many more bytes have been downloaded, packed or pushed.
+    Progressed(u64),
     DownloadFinished {
         file_name: &'a str,
         bytes: u64,
@@ -84,6 +84,10 @@ pub enum Activity {
     Removing,
     Examining,
     Launching,
+    FetchingBase,
+    Packing { bytes: u64 },
+    Pushing { bytes: u64 },
+    Writing { bytes: u64 },
 }
 
 pub enum Question<'a> {

@@ -91,6 +91,7 @@ mod launching;
 mod lock;
 mod machine;
 mod network;
+mod packing;
 mod plan;
 mod planning;
 mod project;
@@ -124,6 +125,7 @@ pub use launching::{
 };
 pub use lock::{LockRequest, WrittenLock, check_lock, is_projects_lock, lock};
 pub use machine::{Machine, NamedTarget, cuda_packages, parse_gpu_flag};
+pub use packing::{DEFAULT_BASE, PackInput, PackRequest, Packed, pack};
 pub use plan::{Cleanup, LockedTarget, Outcome, PackageSource, Plan, Proposal, Status};
 pub use project::{
     ExecRequest, ProjectEdit, SyncRequest, Synced, edit_project, exec_environment, lock_project,
@@ -131,7 +133,8 @@ pub use project::{
 };
 pub use queries::{
     Diagnosis, DoctorRequest, Explanation, ExportForm, Listing, Overview, SearchRequest,
-    SearchResults, WhyRequest, doctor, export, list, overview, search, why,
+    SearchResults, WhyRequest, doctor, export, list, overview, sbom_of_environment, sbom_of_lock,
+    search, why,
 };
 pub use records::{download_size, native_platform, platform_of, toolkit_of};
 pub use request::{Action, ApplyOptions, Intent, PackageRequest, Removal, Request};

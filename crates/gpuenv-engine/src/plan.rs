@@ -115,6 +115,20 @@ impl Plan {
                 .is_some_and(|wheels| !wheels.is_empty())
     }
 
+    /// Whether a source is built, or one of the `fetched` packages has a script that runs as it is linked.
+    pub(crate) fn runs_programs(&self, fetched: &[gpuenv_store::CachedPackage]) -> bool {
+        let mut paths = fetched
+            .iter()
+            .flat_map(|package| &package.contents.entries)
+            .map(|entry| &entry.path);
+        self.builds_sources()
+            || paths.any(|path| path.starts_with("bin/.") && path.ends_with("-link.sh"))
+    }
+
+    pub(crate) fn builds_sources(&self) -> bool {
+        self.wheels.as_ref().is_some_and(WheelPlan::needs_installer)
+    }
+
     /// Whether both link and unlink the same package files, in whatever order.
     pub(crate) fn has_same_files(&self, other: &Self) -> bool {
         fn urls(records: &[RepoDataRecord]) -> BTreeSet<&Url> {

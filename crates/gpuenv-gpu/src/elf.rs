@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom},
-    os::unix::fs::FileExt,
     path::Path,
 };
 
@@ -178,7 +177,10 @@ impl PositionedFile {
 
 impl Read for PositionedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read_at(buffer, self.position)?;
+        #[cfg(unix)]
+        let length = std::os::unix::fs::FileExt::read_at(&self.file, buffer, self.position)?;
+        #[cfg(windows)]
+        let length = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, self.position)?;
         self.position += length as u64;
         Ok(length)
     }

@@ -14,6 +14,5 @@ pub mod elf;
 pub mod fatbin;
 pub mod launch;
 pub mod notes;
-#[cfg(unix)]
 pub mod probe;
 pub mod symbols;

@@ -49,6 +49,8 @@ pub(crate) fn is_bookkeeping_path(path: &str) -> bool {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Environment {
     pub prefix: PathBuf,
+    /// Where it will lie in an image, if it is only put together at `prefix`.
+    pub image_prefix: Option<PathBuf>,
 }
 
 /// A file as a package's record lists it.
@@ -82,7 +84,21 @@ impl Environment {
     pub fn at(prefix: impl Into<PathBuf>) -> Self {
         Self {
             prefix: prefix.into(),
+            image_prefix: None,
         }
+    }
+
+    /// The path that is written into its files, and by which its programs know it.
+    pub fn final_prefix(&self) -> &Path {
+        self.image_prefix.as_ref().unwrap_or(&self.prefix)
+    }
+
+    /// The text with the final prefix wherever it names the present one.
+    pub(crate) fn with_final_prefix(&self, text: &str) -> String {
+        text.replace(
+            &*self.prefix.to_string_lossy(),
+            &self.final_prefix().to_string_lossy(),
+        )
     }
 
     pub(crate) fn meta_folder(&self) -> PathBuf {

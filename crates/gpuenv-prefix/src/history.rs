@@ -159,13 +159,14 @@ fn quoted_strings(list: &str) -> Vec<String> {
     strings
 }
 
-/// The text of a new revision, with the present time as its date.
+/// The text of a new revision.
 pub(crate) fn render_revision(
+    date: jiff::civil::DateTime,
     request: &Request,
     removed: &[RepoDataRecord],
     added: &[RepoDataRecord],
 ) -> String {
-    let date = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S");
+    let date = date.strftime("%Y-%m-%d %H:%M:%S");
     let command = request.command.replace(char::is_control, " ");
     let version = env!("CARGO_PKG_VERSION");
     let mut text = format!("==> {date} <==\n# cmd: {command}\n# gpuenv version: {version}\n");
@@ -245,7 +246,7 @@ mod tests {
             specs in prop::collection::vec("[ -~é]{0,20}", 0..4)
         ) {
             let request = Request { command, requested: specs.clone(), unrequested: Vec::new() };
-            let revisions = History::parse(&render_revision(&request, &[], &[])).revisions;
+            let revisions = History::parse(&render_revision(Default::default(), &request, &[], &[])).revisions;
             prop_assert_eq!(revisions.len(), 1);
             prop_assert_eq!(&revisions[0].requested, &specs);
             prop_assert!(revisions[0].added.is_empty() && revisions[0].unrequested.is_empty());

@@ -72,10 +72,7 @@ fn has_block_of_zeros(path: &Path) -> bool {
 }
 
 impl Environment {
-    pub(crate) fn listed_by_package(
-        &self,
-        record: &RepoDataRecord,
-    ) -> Result<Vec<ListedFile>, DiskError> {
+    pub fn listed_by_package(&self, record: &RepoDataRecord) -> Result<Vec<ListedFile>, DiskError> {
         let mut listed = Vec::new();
         for file in self.files(record)? {
             let holds_prefix = file.prefix_placeholder.is_some();

@@ -270,12 +270,7 @@ impl Environment {
 
     /// The names that a wheel requires, for any extra and on any platform.
     pub fn wheel_dependencies(&self, wheel: &Wheel) -> BTreeSet<String> {
-        let metadata = fs::read(self.metadata_file(wheel, "METADATA")).unwrap_or_default();
-        String::from_utf8_lossy(&metadata)
-            .lines()
-            .filter_map(|line| line.strip_prefix("Requires-Dist:"))
-            .filter_map(required_name)
-            .collect()
+        required_names(&self.wheel_metadata(wheel))
     }
 
     /// The files in a wheel's `RECORD`, relative to the prefix.
@@ -351,6 +346,15 @@ fn is_left_over(metadata_folder: &Path, installer: &str) -> bool {
         Ok(mut entries) => entries.next().is_none(),
         Err(_) => true,
     }
+}
+
+/// The names that a wheel's `METADATA` requires, for any extra and on any platform.
+pub fn required_names(metadata: &str) -> BTreeSet<String> {
+    metadata
+        .lines()
+        .filter_map(|line| line.strip_prefix("Requires-Dist:"))
+        .filter_map(required_name)
+        .collect()
 }
 
 /// The normal name at the start of a requirement.

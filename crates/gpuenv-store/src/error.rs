@@ -11,6 +11,8 @@ const BYTES_PER_MB: u64 = 1_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DiskError {
+    #[error("{what} has to see the environment at {}, and this system allows no mount namespace for that", prefix.display())]
+    NoNamespace { what: String, prefix: PathBuf },
     #[error("could not {action} {}: {cause}", path.display())]
     Io {
         action: &'static str,
@@ -75,6 +77,9 @@ impl DiskError {
         const MAKE_ROOM: &str = "make room, for instance with `gpuenv clean --all`, \
                                  or move the cache with GPUENV_CACHE_DIR";
         let hint = match self {
+            Self::NoNamespace { .. } => {
+                "pack where `unshare -rm true` works, or take a wheel or a package that needs no script"
+            }
             Self::Io { cause, .. } => match cause.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM,
                 io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {

@@ -57,6 +57,11 @@ fn main() -> ExitCode {
 
 fn parse_or_exit(typed: &[OsString], stand_in: Option<&StandIn>) -> Cli {
     let mut words = typed.to_vec();
+    if let Some(stand_in) = stand_in
+        && typed.get(1).is_some_and(|word| word == "pack")
+    {
+        run_conda_plug_in(stand_in, "pack", &typed[2..]);
+    }
     cli::respell(&mut words, stand_in.is_some());
     cli::parse(&words).unwrap_or_else(|error| {
         let wants_json = words.iter().any(|word| word == "--json");
@@ -91,12 +96,17 @@ fn answer_as(stand_in: &StandIn, error: &clap::Error, words: &[OsString]) {
             ui::check_output().map_or_else(|error| ui::report_error(&error, false), |()| 0);
         std::process::exit(status.into());
     }
-    // `conda pack` is the program `conda-pack`, where that is installed.
     if let [_, command, arguments @ ..] = words
         && let Some(unknown) = cli::unknown_word(error)
         && command == unknown
-        && let Ok(program) = which::which(format!("conda-{unknown}"))
     {
+        run_conda_plug_in(stand_in, unknown, arguments);
+    }
+}
+
+/// `conda pack` is the program `conda-pack`. This returns only if that is not installed.
+fn run_conda_plug_in(stand_in: &StandIn, name: &str, arguments: &[OsString]) {
+    if let Ok(program) = which::which(format!("conda-{name}")) {
         let mut command = Command::new(&program);
         command.args(arguments).env("CONDA_EXE", &stand_in.program);
         let cause = commands::become_command(&mut command);

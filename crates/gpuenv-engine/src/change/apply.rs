@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, io};
 
-use gpuenv_prefix::{Carrying, Guard, Transaction, WheelChanges, carry_files, wheels::python_info};
+use gpuenv_prefix::{
+    Carrying, Guard, LinkMode, Transaction, WheelChanges, carry_files, wheels::python_info,
+};
 use gpuenv_store::DiskError;
 
 use super::{build::Builder, fetch::Fetched};
@@ -72,7 +74,14 @@ pub(super) fn apply(
         variables: &plan.variables,
         exposed: &exposed,
         platform: plan.platform,
-        link_mode: engine.link_mode(request.options.copy),
+        link_mode: if plan.environment.image_prefix.is_some()
+            && !plan.runs_programs(&fetched.packages)
+        {
+            // Nothing will write to these files, so they need not be copied.
+            LinkMode::HardLink
+        } else {
+            engine.link_mode(request.options.copy)
+        },
         events: &engine.prefix_events(),
     };
     // A transaction knows only its own kind of error, so the real one is kept aside.
@@ -90,7 +99,8 @@ pub(super) fn apply(
         (Err(DiskError::Download(_)), Some(error)) => return Err(error),
         (outcome, _) => outcome?,
     }
-    if engine.settings().register_envs && !engine.cache().is_temporary() {
+    let is_passing = plan.environment.image_prefix.is_some() || request.options.download_only;
+    if engine.settings().register_envs && !is_passing && !engine.cache().is_temporary() {
         registry::add(&plan.environment.prefix);
     }
     Ok(Applied::Committed)

@@ -85,6 +85,7 @@ impl<'a> Builder<'a> {
             records: &self.plan.packages,
             target,
             uv: &self.uv,
+            prepares_offline_use: self.request.options.download_only,
             network: &self.network,
             report: &|event| self.engine.pass_on_pypi_event(event),
         };

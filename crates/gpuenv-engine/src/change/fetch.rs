@@ -112,6 +112,8 @@ impl<'a> Fetcher<'a> {
             None => self.fetch_packages(proposal)?,
         };
         fetched.wheels = self.fetch_wheels(&proposal.plan)?;
+        fetched.packages.iter().for_each(CachedPackage::note_use);
+        fetched.wheels.iter().for_each(CachedWheel::note_use);
         Ok(self.fetched.insert(fetched))
     }
 

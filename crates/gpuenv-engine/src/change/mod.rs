@@ -8,6 +8,7 @@ mod delete;
 mod entry;
 mod fetch;
 mod hold;
+mod offline;
 mod pipeline;
 mod power_cut;
 mod rename;

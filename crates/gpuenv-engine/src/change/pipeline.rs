@@ -7,6 +7,7 @@ use super::{
     delete::refuse_to_delete_more,
     fetch::Fetcher,
     hold::Hold,
+    offline::build_for_offline_use,
     review::{self, Decision},
     verify::{Verdict, verify},
 };
@@ -110,6 +111,9 @@ fn plan_until_applied(
         }
 
         let Some(guard) = hold.guard() else {
+            if proposal.plan.builds_sources() {
+                build_for_offline_use(engine, request, &proposal.plan)?;
+            }
             fetcher.sync();
             return Ok((proposal, Status::Downloaded));
         };

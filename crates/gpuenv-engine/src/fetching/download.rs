@@ -217,9 +217,7 @@ impl Read for ReportingStream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.source.stop_if_another_failed()?;
         let length = self.stream.read(buffer)?;
-        self.source
-            .engine
-            .emit(Event::DownloadProgressed(length as u64));
+        self.source.engine.emit(Event::Progressed(length as u64));
         Ok(length)
     }
 }

@@ -12,7 +12,7 @@ use super::{
     gpu_flag::{NamedTarget, assumed_driver_warning, parse_gpu_flag},
     overrides::Overrides,
     probe::DriverProbe,
-    virtual_packages::{cuda_packages, system_packages},
+    virtual_packages::{cuda_packages, image_packages, system_packages},
 };
 use crate::error::{Error, ErrorCode, Result};
 
@@ -25,6 +25,8 @@ pub struct Machine<'a> {
     overrides: Overrides,
     driver: &'a DriverProbe,
     asks_afresh: bool,
+    /// The numbers after the `2.` of the glibc of an image, which may run on any machine.
+    base_glibc: Option<u32>,
     /// Empty until the target has come to depend on the probe.
     probe: OnceCell<Probe>,
 }
@@ -56,6 +58,7 @@ impl<'a> Machine<'a> {
             overrides: Overrides::read()?,
             driver,
             asks_afresh: false,
+            base_glibc: None,
             probe: OnceCell::new(),
         })
     }
@@ -66,6 +69,17 @@ impl<'a> Machine<'a> {
         Self {
             asks_afresh: true,
             ..self
+        }
+    }
+
+    pub(crate) fn in_image(self, base_glibc: Option<u32>) -> Self {
+        Self { base_glibc, ..self }
+    }
+
+    fn system_packages(&self) -> Result<Vec<GenericVirtualPackage>> {
+        match self.base_glibc {
+            Some(minor) => image_packages(self.platform, minor),
+            None => system_packages(self.platform),
         }
     }
 
@@ -181,7 +195,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(crate) fn virtual_packages(&self, target: &Target) -> Result<Vec<GenericVirtualPackage>> {
-        let mut packages = system_packages(self.platform)?;
+        let mut packages = self.system_packages()?;
         packages.extend(cuda_packages(
             target.gpu().map(|gpu| gpu.driver),
             target.gpu(),
@@ -191,7 +205,7 @@ impl<'a> Machine<'a> {
 
     /// For when nothing gave a target. A driver without a device still gives `__cuda` (CEP 30).
     pub(crate) fn virtual_packages_without_target(&self) -> Result<Vec<GenericVirtualPackage>> {
-        let mut packages = system_packages(self.platform)?;
+        let mut packages = self.system_packages()?;
         if let Some(probe) = self.probe.get()
             && probe.state == State::NoDevice
         {

@@ -10,17 +10,10 @@ use crate::error::{Error, ErrorCode, Result};
 
 /// `__cuda` for a driver, and `__cuda_arch` for a GPU's weakest device.
 pub fn cuda_packages(driver: Option<CudaVersion>, gpu: Option<&Gpu>) -> Vec<GenericVirtualPackage> {
-    let package = |name: &str, version: String| {
-        Some(GenericVirtualPackage {
-            name: PackageName::new_unchecked(name),
-            version: version.parse().ok()?,
-            build_string: BuildString::new_unchecked("0"),
-        })
-    };
-    let cuda = driver.and_then(|version| package("__cuda", version.into()));
+    let cuda = driver.and_then(|version| virtual_package("__cuda", version.into()));
     let arch = gpu
         .and_then(Gpu::weakest)
-        .and_then(|device| package("__cuda_arch", device.into()));
+        .and_then(|device| virtual_package("__cuda_arch", device.into()));
     cuda.into_iter().chain(arch).collect()
 }
 
@@ -53,6 +46,25 @@ pub(crate) fn portable_virtual_packages(
         target.gpu(),
     ));
     Ok(packages)
+}
+
+/// Those of a lock, with the glibc of a base image.
+pub(super) fn image_packages(
+    platform: Subdir,
+    glibc_minor: u32,
+) -> Result<Vec<GenericVirtualPackage>> {
+    let mut packages = portable_virtual_packages(platform, &Target::None)?;
+    packages.retain(|package| package.name.as_normalized() != "__glibc");
+    packages.extend(virtual_package("__glibc", format!("2.{glibc_minor}")));
+    Ok(packages)
+}
+
+fn virtual_package(name: &str, version: String) -> Option<GenericVirtualPackage> {
+    Some(GenericVirtualPackage {
+        name: PackageName::new_unchecked(name),
+        version: version.parse().ok()?,
+        build_string: BuildString::new_unchecked("0"),
+    })
 }
 
 fn is_overridden(package: &GenericVirtualPackage) -> bool {

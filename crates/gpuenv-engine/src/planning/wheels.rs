@@ -220,7 +220,7 @@ impl<'a> WheelPlanner<'a> {
             requirements: &input.to_resolve,
             preferences: &input.preferences,
             platform: self.platform,
-            is_portable: false,
+            is_portable: self.request.environment.image_prefix.is_some(),
             target,
             require_gpu,
             conda: &question.supplied.distributions,

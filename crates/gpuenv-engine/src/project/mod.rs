@@ -10,9 +10,11 @@ mod exec;
 mod imports;
 mod living;
 mod locking;
+mod packing;
 mod reading;
 mod sync;
 
 pub use exec::{ExecRequest, exec_environment};
 pub use living::{ProjectEdit, edit_project, lock_project, refresh_project};
+pub(crate) use packing::request_to_pack;
 pub use sync::{SyncRequest, Synced, sync};

@@ -129,6 +129,7 @@ fn examine(
         specs: &installed.specs,
         requested_wheels: &requirements.names(),
         platform: machine.platform,
+        base_image: None,
         probed_driver: machine.driver_library(),
         target: &target,
         virtual_packages: &machine.virtual_packages(&target)?,

@@ -11,6 +11,7 @@ mod child;
 mod circumstances;
 mod outcome;
 mod parent;
+mod search;
 
 pub use child::{CHILD_ARGUMENT, run_child};
 #[cfg(unix)]

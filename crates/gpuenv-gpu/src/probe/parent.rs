@@ -11,8 +11,8 @@ use std::{
 
 use super::{
     child::{CHILD_ARGUMENT, HIDDEN_VARIABLE, Message},
-    circumstances,
     outcome::{Probe, State},
+    search::candidates,
 };
 use crate::driver_api::{
     CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, CUDA_ERROR_NO_DEVICE, CUDA_ERROR_STUB_LIBRARY,
@@ -58,7 +58,7 @@ pub fn probe(executable: &Path, timeout: Duration) -> Probe {
     // A link stub or a refused forward-compatibility library may hide a working driver, so the
     // search goes on past them. If it finds nothing better, a refusal is reported before a stub.
     let mut fallback = Probe::default();
-    for library in circumstances::candidates() {
+    for library in candidates() {
         let asked = Instant::now();
         let Answer { found, error_code } = ask_library(executable, &library, &time_limit);
         tracing::debug!(

@@ -95,6 +95,11 @@ pub(super) const KEYS: &[Key] = &[
         "This PEM file holds the key of `client_ssl_cert`.",
     ),
     Key::new(
+        "compile_pyc",
+        Shape::Switch,
+        "Python's bytecode is compiled at each change, as with `--compile-pyc`.",
+    ),
+    Key::new(
         "create_default_packages",
         Shape::List(','),
         "`create` adds these specs, unless it is given a lock, package files or \

@@ -26,6 +26,7 @@ const BUILD_FOLDER: &str = "conda-bld";
 #[serde(default)]
 pub struct Settings {
     pub always_copy: bool,
+    pub compile_pyc: bool,
     pub always_yes: bool,
     pub cache_dir: Option<String>,
     pub channel_alias: Option<String>,
@@ -89,6 +90,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             always_copy: Default::default(),
+            compile_pyc: Default::default(),
             always_yes: Default::default(),
             cache_dir: Default::default(),
             channel_alias: Default::default(),

@@ -60,6 +60,11 @@ impl<'a> Activator<'a> {
         }
     }
 
+    /// Starts from these variables instead.
+    pub(super) fn starting_from(self, variables: BTreeMap<String, String>) -> Self {
+        Self { variables, ..self }
+    }
+
     /// Says whether the prompt is to name the environment, which it does by default.
     #[must_use]
     pub fn changing_prompt(mut self, changes_prompt: bool) -> Self {

@@ -60,7 +60,7 @@ fn windows_command(steps: Vec<Step>, words: &[OsString]) -> Result<Command, Disk
     Ok(command)
 }
 
-fn posix_shell_command(steps: &[Step], words: &[OsString]) -> Command {
+pub(super) fn posix_shell_command(steps: &[Step], words: &[OsString]) -> Command {
     // In a function, the scripts neither see the command's words nor touch its input and output.
     let script = format!(
         "gpuenv_enter() {{\n{}}}\ngpuenv_enter </dev/null >&2\nexec \"$@\"",

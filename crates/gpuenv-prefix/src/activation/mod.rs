@@ -7,6 +7,7 @@
 mod activator;
 mod batch;
 mod command;
+mod image;
 mod nvcc;
 pub(crate) mod search_path;
 mod shell;
@@ -14,6 +15,7 @@ mod step;
 
 pub use activator::Activator;
 pub use command::command_in;
+pub use image::image_variables;
 pub use nvcc::{NVCC_VARIABLE, asks_for_nvcc};
 pub use search_path::path_with;
 pub use shell::Shell;

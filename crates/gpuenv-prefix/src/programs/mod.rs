@@ -5,5 +5,6 @@
 //! `process_list` leads to in the `process_table`, and waits until they are gone.
 
 pub(crate) mod deadline;
+pub(crate) mod namespace;
 pub(crate) mod process_list;
 pub(crate) mod watchdog;

@@ -34,7 +34,7 @@ pub(super) struct Bookkeeping<'a> {
     /// `None` leaves the wheels' state as it is.
     pub wheels: Option<&'a WheelState>,
     pub variables: &'a BTreeMap<String, String>,
-    pub prefix: &'a Path,
+    pub environment: &'a Environment,
 }
 
 /// Whether a staged file has to reach the disk before the change goes on.
@@ -61,7 +61,11 @@ impl Bookkeeping<'_> {
         // These cannot be fetched again, so they have to be on the disk.
         let durability = Durability::Synced;
         if !before.meta_path(PREFIX_FILE).exists() {
-            let prefix = self.prefix.as_os_str().as_encoded_bytes();
+            let prefix = self
+                .environment
+                .final_prefix()
+                .as_os_str()
+                .as_encoded_bytes();
             stage_meta_file(staging, PREFIX_FILE, prefix, Durability::Unsynced)?;
         }
         stage_meta_file(staging, HISTORY_FILE, &history, durability)?;
@@ -101,7 +105,12 @@ impl Bookkeeping<'_> {
             }
         }
         added.extend_from_slice(&self.changes.link);
-        let text = render_revision(self.request, &self.changes.unlink, &added);
+        // The same packages are to give the same image on any day.
+        let date = match self.environment.image_prefix {
+            Some(_) => jiff::civil::date(1980, 1, 2).into(),
+            None => jiff::Zoned::now().datetime(),
+        };
+        let text = render_revision(date, self.request, &self.changes.unlink, &added);
         history.extend_from_slice(text.as_bytes());
     }
 }

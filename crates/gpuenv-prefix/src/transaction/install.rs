@@ -184,7 +184,13 @@ impl Transaction<'_> {
         action: &'static str,
     ) -> Result<(), DiskError> {
         for record in records {
-            run_link_script(self.prefix(), self.platform, record, action, self.events)?;
+            run_link_script(
+                &self.guard.environment,
+                self.platform,
+                record,
+                action,
+                self.events,
+            )?;
         }
         Ok(())
     }
@@ -380,7 +386,7 @@ impl Transaction<'_> {
             targets: self.targets,
             wheels: wheels.state,
             variables: self.variables,
-            prefix: self.prefix(),
+            environment: &self.guard.environment,
         }
     }
 
@@ -417,7 +423,7 @@ impl Transaction<'_> {
         wheels: &[WheelToLink<'w>],
         resolver: LinkResolver<'_>,
     ) -> Result<WheelPaths<'w>, DiskError> {
-        let Some(prefix) = self.prefix().to_str() else {
+        let Some(prefix) = self.guard.environment.final_prefix().to_str() else {
             let cause = io::Error::other("its path is not valid UTF-8");
             return Err(cause).during("install into", self.prefix());
         };
@@ -440,6 +446,7 @@ impl Transaction<'_> {
             platform: self.platform,
             link_mode: self.link_mode,
             requested: self.requested,
+            is_for_image: self.guard.environment.image_prefix.is_some(),
         };
         linker.link(&layouts)?;
 

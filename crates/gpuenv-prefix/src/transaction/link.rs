@@ -38,6 +38,8 @@ pub(super) struct Linker<'a> {
     pub prefix: &'a str,
     pub platform: Subdir,
     pub link_mode: LinkMode,
+    /// The records then say nothing of this machine's cache.
+    pub is_for_image: bool,
     /// The specs that ask for each package, by name.
     pub requested: &'a BTreeMap<String, Vec<String>>,
 }
@@ -88,7 +90,12 @@ impl Linker<'_> {
 
         let name = layout.record.package_record.name.as_normalized();
         let requested_specs: &[String] = self.requested.get(name).map_or(&[], Vec::as_slice);
-        let record = StoredRecord::new(layout, paths, requested_specs, sharing);
+        let record = StoredRecord::new(
+            layout,
+            paths,
+            requested_specs,
+            Some(sharing).filter(|_| !self.is_for_image),
+        );
         let file_name = format!("{}.json", dist_name(layout.record));
         let path = self.staging.join(CONDA_META).join(file_name);
         step(|| fs::write(&path, serde_json::to_vec(&record)?)).during("write", &path)

@@ -23,6 +23,8 @@ use crate::{
         command_in,
         search_path::{path_with, posix_shell},
     },
+    environment::Environment,
+    programs::namespace,
     programs::{
         process_list::ProcessList,
         watchdog::{Reach, Watchdog, kill_group},
@@ -43,8 +45,12 @@ const MESSAGES_FILE: &str = ".messages.txt";
 ///
 /// Returns the program's output. If the program fails, the error holds the end of that. `what`
 /// describes the program in the error and the log, so it must hold no credentials.
-pub fn run_step(what: &str, prefix: &Path, command: &mut Command) -> Result<String, DiskError> {
-    let FinishedStep { status, output } = watch_step(what, prefix, command, &|_, _| {})?;
+pub fn run_step(
+    what: &str,
+    environment: &Environment,
+    command: &mut Command,
+) -> Result<String, DiskError> {
+    let FinishedStep { status, output } = watch_step(what, environment, command, &|_, _| {})?;
     if status.success() {
         return Ok(output);
     }
@@ -67,10 +73,11 @@ pub struct FinishedStep {
 /// that has passed and the end of the output. The caller judges the status.
 pub fn watch_step(
     what: &str,
-    prefix: &Path,
+    environment: &Environment,
     command: &mut Command,
     watch: &dyn Fn(Duration, &str),
 ) -> Result<FinishedStep, DiskError> {
+    let prefix = &environment.prefix;
     let program = PathBuf::from(command.get_program());
     // The arguments and variables are never logged, because they may hold credentials.
     debug!("running {what}");
@@ -82,7 +89,20 @@ pub fn watch_step(
         Some(folder) => Some(ProcessList::enrol(command, folder).during("write to", folder)?),
         None => None,
     };
-    let (mut child, _tether) = spawn(command, prefix, &output_file).during("run", &program)?;
+    set_variables(command, prefix);
+    let mut in_namespace = None;
+    if let Some(image_prefix) = &environment.image_prefix {
+        if !namespace::is_available(environment) {
+            return Err(DiskError::NoNamespace {
+                what: what.to_owned(),
+                prefix: image_prefix.clone(),
+            });
+        }
+        in_namespace =
+            Some(namespace::at_image_prefix(environment, command).during("run", &program)?);
+    }
+    let command = in_namespace.as_mut().map_or(command, |(moved, _)| moved);
+    let (mut child, _watchdog) = spawn(command, &output_file).during("run", &program)?;
     let mut next_look = WATCH_INTERVAL;
     let mut look = || {
         if started.elapsed() >= next_look {
@@ -99,11 +119,7 @@ pub fn watch_step(
     })
 }
 
-fn spawn(
-    command: &mut Command,
-    prefix: &Path,
-    output_file: &File,
-) -> io::Result<(Child, Watchdog)> {
+fn set_variables(command: &mut Command, prefix: &Path) {
     // On Windows, a link script's `PATH` already has what the activation scripts added to it.
     let is_activated = cfg!(windows) && command.get_envs().any(|(name, _)| name == "PATH");
     if !is_activated {
@@ -111,7 +127,11 @@ fn spawn(
     }
     command
         .env("CONDA_PREFIX", prefix)
-        .env(TRANSACTION_VARIABLE, prefix)
+        .env(TRANSACTION_VARIABLE, prefix);
+}
+
+fn spawn(command: &mut Command, output_file: &File) -> io::Result<(Child, Watchdog)> {
+    command
         .stdin(Stdio::null())
         .stdout(output_file.try_clone()?)
         .stderr(output_file.try_clone()?);
@@ -191,12 +211,13 @@ pub(super) fn script_path(platform: Subdir, record: &RepoDataRecord, action: &st
 
 /// Runs a package's script for an action such as `post-link`, if it has one.
 pub(super) fn run_link_script(
-    prefix: &Path,
+    environment: &Environment,
     platform: Subdir,
     record: &RepoDataRecord,
     action: &'static str,
     events: &dyn Events,
 ) -> Result<(), DiskError> {
+    let prefix = &environment.prefix;
     let package = &record.package_record;
     let name = package.name.as_normalized();
     let script = prefix.join(script_path(platform, record, action));
@@ -204,6 +225,13 @@ pub(super) fn run_link_script(
         return Ok(());
     }
     if Subdir::current() != Some(platform) {
+        // Nobody could run the script later, since an image does not change.
+        if environment.image_prefix.is_some() {
+            return Err(DiskError::bad_package(
+                record,
+                format!("its {action} script has to run on {platform}; pack on such a machine"),
+            ));
+        }
         events.event(Event::ScriptSkipped {
             package: name.to_owned(),
             action,
@@ -213,7 +241,7 @@ pub(super) fn run_link_script(
     }
     let what = format!("the {action} script of {name}");
     let mut command = link_script_command(&script, prefix, package)?;
-    let outcome = run_step(&what, prefix, &mut command);
+    let outcome = run_step(&what, environment, &mut command);
     // The messages of a script that failed are shown too.
     pass_on_messages(prefix, name, events);
     outcome?;

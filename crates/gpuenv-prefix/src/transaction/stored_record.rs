@@ -52,15 +52,17 @@ struct StoredLink {
 }
 
 impl<'a> StoredRecord<'a> {
-    /// `paths` has one entry for each of the layout's files.
+    /// `paths` has one entry for each of the layout's files. Without `sharing`, they have no tie to the cache.
     pub(super) fn new(
         layout: &'a PackageLayout<'_>,
         paths: Vec<StoredPath<'a>>,
         requested_specs: &'a [String],
-        sharing: &SharingMethod,
+        sharing: Option<&SharingMethod>,
     ) -> Self {
-        let source = complete_folder(layout.package);
-        let link_type = if sharing.is_hard_linking() {
+        let source = sharing
+            .map(|_| complete_folder(layout.package))
+            .unwrap_or_default();
+        let link_type = if sharing.is_some_and(SharingMethod::is_hard_linking) {
             LINK_TYPE_HARD_LINK
         } else {
             LINK_TYPE_COPY

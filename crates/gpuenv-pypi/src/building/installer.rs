@@ -168,10 +168,13 @@ impl Installer<'_> {
             }
         }
         if let Some(name) = run.cache {
-            let cache = self.cache_folder().join("builds").join(name);
-            command.env("UV_CACHE_DIR", cache);
+            command.env("UV_CACHE_DIR", self.named_cache(name));
         }
         Ok(())
+    }
+
+    pub(super) fn named_cache(&self, name: &str) -> PathBuf {
+        self.cache_folder().join("builds").join(name)
     }
 
     fn cache_folder(&self) -> PathBuf {
@@ -184,7 +187,7 @@ impl Installer<'_> {
             let last_line = redact(last_line(output));
             report(Event::StillBuilding(elapsed, &last_line));
         };
-        let finished = watch_step(what, &self.site.environment.prefix, command, &watch)?;
+        let finished = watch_step(what, self.site.environment, command, &watch)?;
         let output = redact(&finished.output);
         report(Event::ToolOutput(output.trim_end()));
         if !finished.status.success() {

@@ -15,6 +15,8 @@ pub struct BuildSite<'a> {
     pub records: &'a [RepoDataRecord],
     pub target: Option<&'a Target>,
     pub uv: &'a Path,
+    /// The builds only fill the cache, for a later install that has no network.
+    pub prepares_offline_use: bool,
     pub network: &'a WheelNetwork,
     pub report: &'a dyn Fn(Event<'_>),
 }
@@ -32,7 +34,7 @@ pub fn compile_bytecode(
     command
         .args(["-Wi", "-m", "compileall", "-q", "-j0"])
         .arg(prefix.join(python.site_packages_path));
-    match run_step("compiling .pyc files", prefix, &mut command) {
+    match run_step("compiling .pyc files", environment, &mut command) {
         // Packages ship templates and examples that do not compile.
         Ok(_) | Err(DiskError::Script { .. }) => Ok(()),
         Err(error) => Err(error),

@@ -26,6 +26,10 @@ use crate::{
     resolver::UvSetup,
 };
 
+/// The cache that holds what folders need to be built offline. A folder's usual cache is named after its
+/// files, and would be lost with the first edit.
+const OFFLINE_CACHE: &str = "offline";
+
 pub struct BuiltWheel {
     pub name: String,
     pub version: String,
@@ -196,12 +200,34 @@ impl<'a> Builder<'a> {
         let what = format!("building {shown}");
         let cache = surroundings(self.site, &self.basis)
             .and_then(|surroundings| cache_name(&surroundings, job.folder.as_deref()));
+        let is_missed_offline = self.site.network.settings.network.offline
+            && cache
+                .as_ref()
+                .is_none_or(|name| !self.installer.named_cache(name).exists())
+            && self.installer.named_cache(OFFLINE_CACHE).exists();
+        let uses_offline_cache =
+            job.folder.is_some() && (self.site.prepares_offline_use || is_missed_offline);
+        let cache = if uses_offline_cache {
+            Some(OFFLINE_CACHE.to_owned())
+        } else {
+            cache
+        };
+
+        // An image cannot refer to a folder of this machine.
+        let is_for_image = self.site.environment.image_prefix.is_some();
+        let line = job
+            .line
+            .strip_prefix("-e ")
+            .filter(|_| is_for_image)
+            .unwrap_or(&job.line)
+            .to_owned();
         let in_environment = Run {
-            requirements: slice::from_ref(&job.line),
+            requirements: slice::from_ref(&line),
             config_settings: self.config_settings_of(job),
             cache: cache.as_deref(),
             // Only a cache that is named after a folder's files can tell that they are the same.
             is_afresh: job.is_editable
+                || uses_offline_cache
                 || (job.folder.is_some() && (cache.is_none() || self.plan.builds_afresh)),
             ..Run::default()
         };

@@ -47,6 +47,11 @@ impl CachedPackage {
         is_whole
     }
 
+    /// Sets the folder's time, by which `clean --older-than` goes. A read-only cache is never cleaned.
+    pub fn note_use(&self) {
+        let _ = filetime::set_file_mtime(&self.folder, filetime::FileTime::now());
+    }
+
     pub(super) fn info_folder(&self) -> PathBuf {
         self.folder.join("info")
     }
@@ -129,6 +134,10 @@ impl CachedWheel {
     /// The full paths of its files.
     pub fn regular_files(&self) -> impl Iterator<Item = PathBuf> {
         self.package.regular_files()
+    }
+
+    pub fn note_use(&self) {
+        self.package.note_use();
     }
 
     /// Its files, each with its path within [`Self::folder`].

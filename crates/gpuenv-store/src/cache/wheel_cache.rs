@@ -76,6 +76,21 @@ impl PackageCache {
         CachedWheel::from_package(package).ok_or_else(|| bad_wheel(wheel, "it is not a wheel"))
     }
 
+    /// As [`Self::unused_packages`], and it spares these wheels too.
+    pub fn unused(
+        &self,
+        packages: &[rattler_conda_types::RepoDataRecord],
+        wheels: &[WheelFile],
+    ) -> Vec<PathBuf> {
+        let used: std::collections::HashSet<_> = wheels
+            .iter()
+            .flat_map(|wheel| self.folders_with_key(cache_key(wheel)))
+            .collect();
+        let mut folders = self.unused_packages(packages);
+        folders.retain(|folder| !used.contains(folder));
+        folders
+    }
+
     fn intact_wheel(&self, wheel: &WheelFile) -> Option<CachedPackage> {
         let expected = expected_hash(wheel);
         // No copy can be the one that a malformed hash asks for.

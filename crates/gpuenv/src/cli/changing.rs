@@ -282,12 +282,12 @@ pub(crate) struct LockArgs {
 #[derive(Args)]
 pub(crate) struct CleanArgs {
     /// Remove all that `--index-cache`, `--packages` and `--tarballs` remove.
-    #[arg(short, long, alias = "force-pkgs-dirs", short_alias = 'f', required_unless_present_any = ["index_cache", "packages", "tarballs", "logfiles"])]
+    #[arg(short, long, alias = "force-pkgs-dirs", short_alias = 'f')]
     pub all: bool,
     /// Remove the indexes of channels, and uv's cache.
     #[arg(short, long)]
     pub index_cache: bool,
-    /// Remove the packages and wheels that no environment uses.
+    /// Remove the packages and wheels that no environment uses, and images' layers.
     ///
     /// gpuenv's own copies of uv and Python are removed too.
     #[arg(short, long)]
@@ -297,7 +297,11 @@ pub(crate) struct CleanArgs {
     pub tarballs: bool,
     // What other tools leave in their caches, and gpuenv does not.
     #[arg(long, hide = true, short = 'l', short_aliases = ['s', 'c'], aliases = ["lock", "locks", "trash", "source-cache", "tempfiles"])]
-    logfiles: bool,
+    pub logfiles: bool,
+
+    /// Remove only what has not been used for this long, as in `30d`, or since this date.
+    #[arg(long, value_name = "AGE")]
+    pub older_than: Option<String>,
     /// Say how much would be removed, and remove nothing.
     #[arg(short, long)]
     pub dry_run: bool,

@@ -99,6 +99,11 @@ pub(crate) enum Command {
     ///
     /// A script says what it needs in a `# /// script` block (PEP 723).
     Exec(ExecArgs),
+    /// Make a container image, or one squashfs file for a cluster, without a daemon and without root.
+    ///
+    /// It packs the project in this folder, unless you name files or an environment.
+    Pack(super::pack::PackArgs),
+
     /// Create a new environment.
     ///
     /// Name it with `-n` or `-p`. If it exists already, gpuenv asks before replacing it, and `-y`
@@ -160,6 +165,9 @@ pub(crate) enum Command {
     /// `--show`, work too.
     Config(ConfigArgs),
     /// Free disk space by removing files from the cache.
+    ///
+    /// With no option, it removes what no environment needs to be made again offline: unused packages
+    /// and wheels, images' layers and unfinished downloads.
     Clean(CleanArgs),
     /// Set a shell up so that `gpuenv activate` works in it.
     #[command(subcommand)]

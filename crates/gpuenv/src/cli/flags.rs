@@ -48,8 +48,9 @@ pub(crate) struct MachineFlags {
     /// A target names the CUDA version that the driver supports (`12.4`), the devices (`a100`,
     /// `sm_86`), or both (`13.0,v100,h100`). `none` means no GPU, and `@FILE` reads the saved
     /// output of `gpuenv gpu --json`. An environment remembers its target until you pass `auto`.
-    #[arg(long, value_name = "TARGET")]
-    pub gpu: Option<String>,
+    /// With `--download-only`, repeat this option to fetch for several.
+    #[arg(long = "gpu", id = "gpu", value_name = "TARGET")]
+    pub gpus: Vec<String>,
     /// Choose packages for another platform, such as `linux-aarch64`.
     ///
     /// An install for another platform does not run the packages' link scripts, and warns of that.
@@ -83,6 +84,13 @@ impl PlaceFlags {
     }
 }
 
+impl MachineFlags {
+    /// As with other options, the last one counts.
+    pub(crate) fn gpu(&self) -> Option<&str> {
+        self.gpus.last().map(String::as_str)
+    }
+}
+
 impl ChannelFlags {
     pub(crate) fn to_options(&self) -> ChannelOptions {
         let priority = if self.strict_channel_priority {
@@ -107,7 +115,7 @@ impl ApplyFlags {
             dry_run: self.dry_run || settings.dry_run,
             download_only: self.download_only || settings.download_only,
             copy: self.copy,
-            compile_pyc: self.compile_pyc,
+            compile_pyc: self.compile_pyc || settings.compile_pyc,
             override_frozen: self.override_frozen,
             assume_yes: yes,
             may_replace: yes,

@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod flags;
 mod foreign;
+pub(crate) mod pack;
 mod pip;
 mod project;
 mod reading;

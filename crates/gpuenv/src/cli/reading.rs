@@ -48,6 +48,14 @@ pub(crate) struct ListArgs {
     /// Show each package below those that need it.
     #[arg(long, conflicts_with_all = ["regex", "explicit", "export", "revisions", "no_pip"])]
     pub tree: bool,
+    /// Print a bill of materials in CycloneDX's JSON, with hashes, licences and dependencies.
+    #[arg(long, conflicts_with_all = ["explicit", "export", "revisions", "no_pip", "tree"])]
+    pub sbom: bool,
+
+    /// With `--sbom`, describe this lock file instead of an environment. `-f FILE` says the same.
+    #[arg(long, value_name = "FILE", requires = "sbom", conflicts_with_all = ["name", "prefix", "regex"])]
+    pub file: Option<PathBuf>,
+
     /// Leave out the wheels.
     #[arg(long)]
     pub no_pip: bool,

@@ -48,7 +48,7 @@ pub(super) fn package_request(
         inputs.add_nvcc()?;
     }
     Ok(Box::new(PackageRequest {
-        gpu: gpu_flag(&app.engine, args.machine.gpu.as_deref())?,
+        gpu: gpu_flag(&app.engine, args.machine.gpu())?,
         platform: args.machine.platform,
         allow_cpu_fallback: args.allow_cpu_fallback,
         require_gpu: args.require_gpu,
@@ -103,6 +103,35 @@ pub(super) fn is_installed(word: &str, environment: &Environment) -> bool {
     dists
         .iter()
         .any(|dist| dist.rsplitn(3, '-').nth(2) == Some(spec.name.as_str()))
+}
+
+/// With `--download-only`, fetches for each `--gpu` but the last, which the request itself is for.
+pub(super) fn download_for_earlier_targets(
+    app: &App,
+    args: &ChangeArgs,
+    request: &Request,
+) -> Result<()> {
+    let (Action::Packages(packages), true) = (&request.action, request.options.download_only)
+    else {
+        return Ok(());
+    };
+    app.handle_signals();
+    for target in args.machine.gpus.iter().rev().skip(1) {
+        let packages = PackageRequest {
+            gpu: gpu_flag(&app.engine, Some(target))?,
+            ..(**packages).clone()
+        };
+        gpuenv_engine::change(
+            &app.engine,
+            &self::request(
+                app,
+                args,
+                request.environment.clone(),
+                Action::Packages(Box::new(packages)),
+            ),
+        )?;
+    }
+    Ok(())
 }
 
 pub(super) fn carry_out(app: &App, request: &Request) -> Result<()> {

@@ -6,10 +6,14 @@ use serde_json::json;
 use crate::{app::App, cli::CleanArgs, render, ui};
 
 pub(super) fn run(app: &App, args: &CleanArgs) -> Result<()> {
+    let is_bare =
+        !(args.all || args.index_cache || args.packages || args.tarballs || args.logfiles);
     let request = CleanupRequest {
+        keeps_tools: is_bare,
+        older_than: args.older_than.clone(),
         indexes: args.all || args.index_cache,
-        packages: args.all || args.packages,
-        unfinished_downloads: args.all || args.tarballs,
+        packages: is_bare || args.all || args.packages,
+        unfinished_downloads: is_bare || args.all || args.tarballs,
         dry_run: args.dry_run,
         assume_yes: app.yes,
     };

@@ -49,5 +49,6 @@ fn request(
     let environment = app.engine.environments().locate_new(&place)?;
     let mut request = changing::request(app, args, environment, action);
     request.options.may_replace |= force;
+    changing::download_for_earlier_targets(app, args, &request)?;
     Ok(request)
 }

@@ -25,7 +25,8 @@ pub(super) fn run(
         .locate(args.place.to_place().as_ref())?;
     let action = if let Some(revision) = revision {
         Action::Revert(*revision)
-    } else if args.names_nothing() && args.machine.gpu.is_none() && !args.with_nvcc && !update_all {
+    } else if args.names_nothing() && args.machine.gpu().is_none() && !args.with_nvcc && !update_all
+    {
         return Err(Error::usage("nothing to install")
             .hint("name packages, a file with `-f`, or a target with `--gpu`"));
     } else {
@@ -41,7 +42,9 @@ pub(super) fn run(
         environment = changing::environment_for(app, args, &mut packages, false)?;
         Action::Packages(packages)
     };
-    changing::carry_out(app, &changing::request(app, args, environment, action))
+    let request = changing::request(app, args, environment, action);
+    changing::download_for_earlier_targets(app, args, &request)?;
+    changing::carry_out(app, &request)
 }
 
 /// conda's `install` moves installed packages to their newest versions, and that is how

@@ -16,6 +16,15 @@ use crate::{
 pub(super) fn run(app: &App, args: &ListArgs) -> Result<()> {
     let place = args.place.to_place();
     let environment = app.engine.environments().locate(place.as_ref())?;
+    if args.sbom {
+        // conda has taken `-f` for `--full-name`, so the file then arrives as the expression.
+        let file = args.file.clone().or(args.regex.clone().map(Into::into));
+        ui::print_json(&match file {
+            Some(path) => gpuenv_engine::sbom_of_lock(&app.engine, &path)?,
+            None => gpuenv_engine::sbom_of_environment(&app.engine, &environment)?,
+        });
+        return Ok(());
+    }
     if args.revisions {
         return print_revisions(app, &environment);
     }

@@ -13,6 +13,7 @@ mod install;
 mod list;
 mod lock;
 mod manual;
+mod pack;
 mod pip;
 mod project;
 mod remove;
@@ -82,6 +83,7 @@ fn run_command(app: &App, command: Command) -> Result<ExitCode> {
         Command::Doctor(args) => return doctor::run(app, &args),
         Command::Exec(args) => return run::exec(app, args),
         Command::Sync(args) => project::sync(app, args)?,
+        Command::Pack(args) => pack::run(app, args)?,
         Command::Add(args) => project::add(app, args)?,
 
         Command::Create(args) => create::run(app, &args)?,

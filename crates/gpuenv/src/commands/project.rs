@@ -87,7 +87,7 @@ pub(super) fn remove(
 
 pub(super) fn update(app: &App, folder: PathBuf, args: &crate::cli::ChangeArgs) -> Result<()> {
     let flags = ProjectFlags {
-        gpu: args.machine.gpu.clone(),
+        gpu: args.machine.gpu().map(str::to_owned),
         channels: args.channels.clone(),
         allow_cpu_fallback: args.allow_cpu_fallback,
         ..ProjectFlags::default()
@@ -111,7 +111,7 @@ pub(super) fn implied(app: &App, place: &PlaceFlags) -> Option<PathBuf> {
     environments.project_of(&environment.prefix)
 }
 
-fn default_folder(app: &App) -> std::io::Result<PathBuf> {
+pub(super) fn default_folder(app: &App) -> std::io::Result<PathBuf> {
     let here = std::env::current_dir()?;
     // A repository that is cloned inside a project is a project of its own.
     let is_same_repository = |folder: &PathBuf| {

@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn run(app: &App, args: &SearchArgs) -> Result<()> {
     let request = SearchRequest {
         spec: args.spec.clone(),
-        gpu: gpu_flag(&app.engine, args.machine.gpu.as_deref())?,
+        gpu: gpu_flag(&app.engine, args.machine.gpu())?,
         platform: args.machine.platform,
         channels: args.channels.to_options(),
     };

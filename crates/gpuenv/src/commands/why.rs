@@ -14,7 +14,7 @@ pub(super) fn run(app: &App, args: &WhyArgs) -> Result<()> {
         package: args.package.parse()?,
         inputs: Inputs::read(&app.engine, &args.specs, &args.files, args.machine.platform)?,
         place: args.place.to_place(),
-        gpu: gpu_flag(&app.engine, args.machine.gpu.as_deref())?,
+        gpu: gpu_flag(&app.engine, args.machine.gpu())?,
         platform: args.machine.platform,
         channels: args.channels.to_options(),
     };

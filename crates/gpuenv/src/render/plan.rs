@@ -21,7 +21,7 @@ pub(crate) fn plan_text(plan: &Plan, names: &ChannelNames<'_>, verbose: bool) ->
     let label = |text| style(text).bold().to_string();
     let mut heading = vec![vec![
         label("Environment"),
-        plan.environment.prefix.display().to_string(),
+        plan.environment.final_prefix().display().to_string(),
     ]];
     if let Some(target) = target_in_words(&plan.source) {
         heading.push(vec![label("Target"), target]);

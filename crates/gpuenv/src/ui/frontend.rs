@@ -1,6 +1,6 @@
 //! Shows the engine's events, and puts its questions to the user.
 
-use gpuenv_engine::{Event, Frontend, Question, Result};
+use gpuenv_engine::{Activity, Event, Frontend, Question, Result};
 
 use super::{
     output::print,
@@ -18,6 +18,12 @@ impl Frontend for Terminal {
     fn event(&self, event: Event<'_>) {
         match event {
             Event::Started(activity) if self.draws_bars => self.progress.start(activity),
+            Event::Started(Activity::Packing { bytes }) => {
+                self.say(format_args!("Packing {}", size(bytes)))
+            }
+            Event::Started(Activity::Pushing { bytes }) => {
+                self.say(format_args!("Pushing {}", size(bytes)))
+            }
             Event::Finished => self.progress.finish(),
             Event::LookingFor(aim) => self.progress.set_aim(aim),
             Event::Planned {
@@ -38,7 +44,7 @@ impl Frontend for Terminal {
                     bar.set_message(name.to_owned());
                 }
             }
-            Event::DownloadProgressed(bytes) => {
+            Event::Progressed(bytes) => {
                 if let Some(bar) = self.progress.bar() {
                     bar.inc(bytes);
                 }

@@ -26,7 +26,10 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn start(&self, activity: Activity) {
         let (template, length) = match activity {
-            Activity::Downloading { bytes } => (DOWNLOAD_BAR, Some(bytes)),
+            Activity::Downloading { bytes }
+            | Activity::Packing { bytes }
+            | Activity::Pushing { bytes }
+            | Activity::Writing { bytes } => (DOWNLOAD_BAR, Some(bytes)),
             _ => (SPINNER, None),
         };
         let style =
@@ -92,5 +95,9 @@ fn label(activity: Activity) -> &'static str {
         Activity::Removing => "Removing",
         Activity::Examining => "Examining",
         Activity::Launching => "Launching",
+        Activity::FetchingBase => "Reading the base image",
+        Activity::Packing { .. } => "Packing",
+        Activity::Pushing { .. } => "Pushing",
+        Activity::Writing { .. } => "Writing",
     }
 }
