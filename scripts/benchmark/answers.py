@@ -1,5 +1,6 @@
 """Checks what a tool answered to a solve."""
 
+import re
 from collections.abc import Sequence
 
 from errors import BenchmarkError
@@ -16,6 +17,19 @@ def check_solution(tool: Tool, sample: Sample, request: Request) -> dict[str, Pa
     if request.cuda and isinstance(tool, Gpuenv) and "cuda" not in solution["pytorch"].build:
         raise BenchmarkError(f"{tool.name} chose pytorch's build {solution['pytorch'].build} for a GPU")
     return solution
+
+
+def check_resolution(tool: Tool, sample: Sample, names: Sequence[str]) -> str:
+    """Returns the versions that were chosen for these names, and for the torch that they need."""
+    chosen = []
+    for name in (*names, "torch"):
+        found = re.search(
+            rf'^{name}==(\S+)|"name": *"{name}",[^{{}}]*?"version": *"([^"]+)"', sample.stdout, re.MULTILINE
+        )
+        if found is None:
+            raise BenchmarkError(f"{tool.name}'s answer lacks {name}")
+        chosen.append(f"{name} {found[1] or found[2]}")
+    return ", ".join(chosen)
 
 
 def check_reason(tool: Tool, sample: Sample, clash: Sequence[str]) -> None:

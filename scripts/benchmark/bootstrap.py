@@ -51,8 +51,12 @@ class Programs:
             ).output()
 
 
-def _micromamba() -> str:
-    path = shutil.which("micromamba")
+def system_program(name: str) -> str:
+    path = shutil.which(name)
     if path is None:
-        raise BenchmarkError("the set-up needs micromamba on PATH")
+        raise BenchmarkError(f"this needs {name} on PATH")
     return path
+
+
+def _micromamba() -> str:
+    return system_program("micromamba")

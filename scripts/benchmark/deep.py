@@ -57,7 +57,7 @@ class Deepener:
             version, build = _version(record["version"], release), _build(record["build"], is_variant)
             filename = f"{record['name']}-{version}-{build}{SECTIONS[section]}"
             digest = hashlib.sha256(filename.encode()).hexdigest()
-            copy = record | {"version": version, "build": build, "sha256": digest, "md5": digest[:32]}
+            copy: Record = record | {"version": version, "build": build, "sha256": digest, "md5": digest[:32]}
             if record.get("timestamp"):
                 copy["timestamp"] += 2 * release - is_variant
             for key in ("depends", "constrains"):

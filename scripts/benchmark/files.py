@@ -1,5 +1,6 @@
-"""Folders that are either complete or absent."""
+"""Gets files ready for a run."""
 
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -14,3 +15,8 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> None:
     staging.mkdir(parents=True)
     build(staging)
     staging.rename(folder)
+
+
+def read_into_page_cache(path: Path) -> None:
+    with path.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
+        shutil.copyfileobj(file, nowhere)

@@ -1,9 +1,10 @@
 """The copies of conda-forge on disk: four indexes, taken once, over one store of package files."""
 
-import os
 import shutil
 import tempfile
 import urllib.request
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
 from http.client import HTTPException
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 
 from deep import write_deep
 from errors import BenchmarkError
-from files import build_once
+from files import build_once, read_into_page_cache
 from process import Command
 from repodata import EXTENSIONS, SUBDIRS
 from shards import write_sharded
@@ -64,14 +65,17 @@ class Mirror:
     def fetch_package(self, path: Path) -> None:
         self._download(f"{path.parent.name}/{path.name}", path)
 
-    def stock(self, url: str) -> None:
-        """Have a package's file on disk and in the page cache."""
+    def stock(self, urls: Iterable[str]) -> None:
+        """Have these packages' files on disk and in the page cache."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._stock_one, urls))
+
+    def _stock_one(self, url: str) -> None:
         subdir, name = unquote(url).split("/")[-2:]
         path = self._folder / "packages" / subdir / name
         if not path.exists():
             self.fetch_package(path)
-        with path.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
-            shutil.copyfileobj(file, nowhere)
+        read_into_page_cache(path)
 
     def _fetch_index(self, subdir: str, target: Path) -> None:
         path = target / "repodata.json.zst"

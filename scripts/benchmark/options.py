@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mirror import Channel
 from rows import ROWS, Row
+from throttle import Link
 from tools import TOOLS, BaselineGpuenv, Gpuenv
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -28,6 +29,9 @@ class Options:
     upstream: str | None
     # A channel to serve, in place of any timing.
     serve: Channel | None
+    link: Link | None
+    port: int
+    save_disk: bool
 
 
 def parse_options() -> Options:
@@ -37,7 +41,8 @@ def parse_options() -> Options:
     parser = argparse.ArgumentParser(
         prog="python3 scripts/benchmark",
         description="Time gpuenv beside micromamba, pixi and uv, on loopback copies of conda-forge and PyPI.\n"
-        "Needs micromamba on PATH and about 45 GB of disk. The table goes to stdout.",
+        "Needs micromamba on PATH and about 40 GB of disk. The row `pack` needs buildah and root, and `push` needs\n"
+        "docker-registry. The table goes to stdout.",
         epilog="rows:\n" + "\n".join(f"  {row.key:<20}{row.title}" for row in ROWS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -57,10 +62,18 @@ def parse_options() -> Options:
     add("--work", type=Path, default=cache / "gpuenv-benchmark", metavar="DIR", help="default: %(default)s")
     add("--upstream", metavar="URL", help="conda-forge's URL (default: the one micromamba uses)")
     add("--serve", type=Channel, choices=list(Channel), help="time nothing; print this channel's URL and serve it")
+    links = {link.name.lower().replace("_", "-"): link for link in Link}
+    add("--link", choices=links, help="with --serve: 100 Mbit/s and 50 ms in all, or 200 Mbit/s and 30 ms each")
+    add("--port", type=int, default=0, metavar="N", help="the server's port (default: any that is free)")
+    add("--save-disk", action="store_true", help="in the large rows, let the tools run one by one instead of in turns")
     given = parser.parse_args()
 
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         parser.error("the benchmark installs linux-64 packages, and needs such a machine")
+    if given.link and not given.serve:
+        parser.error("--link needs --serve; each row has its own")
+    if not 0 <= given.port < 2**16:
+        parser.error("--port must be between 0 and 65535")
     if given.runs < 1:
         parser.error("--runs must be at least 1")
     if not 0 < given.deadline < math.inf:
@@ -86,6 +99,9 @@ def parse_options() -> Options:
         work=given.work.resolve(),
         upstream=given.upstream.rstrip("/") if given.upstream else None,
         serve=given.serve,
+        link=links.get(given.link),
+        port=given.port,
+        save_disk=given.save_disk,
     )
 
 

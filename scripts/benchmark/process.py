@@ -21,6 +21,7 @@ LAUNCHER = Path(__file__).resolve().with_name("launcher.py")
 @dataclass(frozen=True)
 class Sample:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     # The command was killed at its deadline, so `seconds` is the least that it would have taken.
     is_overdue: bool
@@ -73,16 +74,16 @@ class Command:
             printed, complaints, figures = (path.read_text(errors="replace") for path in (stdout, stderr, report))
         if not figures:
             raise self._failure(complaints)
-        seconds, kibibytes, status = figures.split()
+        seconds, cpu_seconds, kibibytes, status = figures.split()
         peak_bytes = max(int(kibibytes) * 1024, tree_bytes)
         if deadline and was_killed.is_set():
-            return Sample(deadline, peak_bytes, True, printed, complaints)
+            return Sample(deadline, float(cpu_seconds), peak_bytes, True, printed, complaints)
         if must_fail and int(status) == 0:
             raise BenchmarkError(f"{self._quoted()} should have failed")
         # A death by a signal is no answer, even where a failure is wanted.
         if int(status) < 0 or (int(status) > 0 and not must_fail):
             raise self._failure(printed + complaints)
-        return Sample(float(seconds), peak_bytes, False, printed, complaints)
+        return Sample(float(seconds), float(cpu_seconds), peak_bytes, False, printed, complaints)
 
     def _quoted(self) -> str:
         return f"`{shlex.join(map(str, self.arguments))}`"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from process import Sample
-from runner import BASELINE, Result
+from result import BASELINE, Result
+from rows import Work
 from tools import BaselineGpuenv, Gpuenv
 
 ABSENT = "-"
@@ -31,6 +32,7 @@ def render(results: Sequence[Result], versions: Mapping[str, str], machine: str,
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
         *filter(None, map(_baseline_note, results)),
         *filter(None, map(_change_note, results)),
+        *(_image_note(result) for result in results if result.image_bytes),
         *(_builds_note(result) for result in results if result.builds),
         f"Seconds for the whole process, median of {runs}; the longest rows once. {machine}; {tools}.",
     ]
@@ -40,13 +42,18 @@ def render(results: Sequence[Result], versions: Mapping[str, str], machine: str,
 def _cells(result: Result, names: Sequence[str]) -> list[str]:
     row, seconds = result.row, _medians(result)
     peers = [seconds[name] for name in row.peers if name in seconds]
-    required = f"{row.required:g}" + (f", {row.required_megabytes} MB" if row.required_megabytes else "")
+    if not row.peers and BASELINE in seconds:
+        peers = [seconds[BASELINE]]
+    required = ABSENT if row.required is None else f"{row.required:g}"
+    required += f", {row.required_megabytes} MB" if row.required_megabytes else ""
     ratio = memory = ABSENT
     if Gpuenv.name in seconds:
         megabytes = max(sample.peak_bytes for sample in result.samples[Gpuenv.name]) / 1e6
         memory = _judged(f"{megabytes:.0f} MB", megabytes, row.required_megabytes)
         if peers:
             ratio = _ratio(seconds[Gpuenv.name], min(peers), row.required)
+        elif Gpuenv.name in result.pushed_bytes:
+            ratio = f"{result.pushed_bytes[Gpuenv.name] / result.image_bytes[Gpuenv.name]:.4f}"
     times = [str(seconds.get(name, ABSENT)) for name in names]
     return [row.title, *times, ratio, required, memory]
 
@@ -70,18 +77,25 @@ def _change_note(result: Result) -> str | None:
     return f"{result.row.title}: gpuenv's ratio to {BaselineGpuenv.name} is {ratio}."
 
 
+def _image_note(result: Result) -> str:
+    facts = [f"{name}'s image has {size / 1e6:.0f} MB" for name, size in result.image_bytes.items()]
+    facts += [f"{name} sends {size / 1e6:.1f} MB" for name, size in result.pushed_bytes.items()]
+    return f"{result.row.title}: {', '.join(facts)}."
+
+
 def _builds_note(result: Result) -> str:
     builds = ", ".join(f"`{build}` by {name}" for name, build in result.builds.items())
-    return f"{result.row.title}: the pytorch chosen is {builds}."
+    return f"{result.row.title}: the choice is {builds}."
 
 
 def _medians(result: Result) -> dict[str, Time]:
-    return {name: _median(samples) for name, samples in result.samples.items()}
+    return {name: _median(samples, result.row.work is Work.DRY_RUN) for name, samples in result.samples.items()}
 
 
-def _median(samples: Sequence[Sample]) -> Time:
+def _median(samples: Sequence[Sample], in_cpu_time: bool) -> Time:
     """A tool's runs end with the first that is overdue, so the true median may be higher."""
-    return Time(median(sample.seconds for sample in samples), any(sample.is_overdue for sample in samples))
+    seconds = median(sample.cpu_seconds if in_cpu_time else sample.seconds for sample in samples)
+    return Time(seconds, any(sample.is_overdue for sample in samples))
 
 
 def _ratio(time: Time, other: Time, required: float | None) -> str:

@@ -6,7 +6,9 @@ from enum import Enum, auto
 from pathlib import Path
 
 from bootstrap import PYTHON_VERSION
+from generated_wheels import generated_names
 from mirror import Channel
+from throttle import Link
 from tools import BaselineGpuenv, Gpuenv, Micromamba, Pixi, Uv
 from wheel_index import WheelSet
 
@@ -17,6 +19,10 @@ SIXTY = dict.fromkeys(Path(__file__).with_name("large-request.txt").read_text().
 THIRTY = dict.fromkeys(list(SIXTY)[:30], "")
 # Each can be had alone. They clash several dependencies down, in libprotobuf.
 CLASH = {"pyarrow": ">=20", "protobuf": ">=4,<5"}
+PYTHON = {"python": PYTHON_VERSION, "pip": ""}
+CUDA_TORCH = {"pytorch": ">=2 cuda*"}
+SMALL_CHANGE = {"einops": "=0.8.2"}
+FEW_WHEELS = WheelSet(generated_names(300), is_generated=True)
 
 
 class Work(Enum):
@@ -28,6 +34,15 @@ class Work(Enum):
     INSTALL_SATISFIED = auto()
     INSTALL_WHEELS = auto()
     RUN = auto()
+    DRY_RUN = auto()
+    SYNC = auto()
+    RUN_PROJECT = auto()
+    PACK = auto()
+    REPACK = auto()
+    PUSH = auto()
+
+
+IMAGE_WORK = (Work.PACK, Work.REPACK, Work.PUSH)
 
 
 class Baseline(Enum):
@@ -35,6 +50,8 @@ class Baseline(Enum):
 
     NO_GPU = ("gpuenv's solve of the same request without a GPU", 2.0)
     DOWNLOAD = ("the bare download of the same files", 1.15)
+    FIRST_PACK = ("the first `pack`", 0.1)
+    FEW_WHEELS = ("the same with 300 wheels", 12.0)
 
     def __init__(self, title: str, required: float) -> None:
         self.title = title
@@ -46,8 +63,8 @@ class Row:
     key: str
     title: str
     work: Work
-    # gpuenv's highest ratio to the faster peer.
-    required: float
+    # gpuenv's highest ratio to the faster peer. Without peers, it is to the baseline or to the image's size.
+    required: float | None
     channel: Channel = Channel.PLAIN
     packages: Mapping[str, str] = field(default_factory=DATA_SCIENCE.copy)
     # If the request cannot be solved, the names of which a tool's reason must have one.
@@ -55,15 +72,21 @@ class Row:
     cuda: str = ""
     device: str = ""
     cold: bool = False
-    throttled: bool = False
+    link: Link | None = None
     # A row that takes minutes is timed once, whatever `--runs` says.
     is_long: bool = False
+    # Its caches take gigabytes, so no other row's are kept beside them.
+    is_large: bool = False
     baseline: Baseline | None = None
     required_megabytes: int | None = None
     peers: tuple[str, ...] = (Micromamba.name, Pixi.name)
     wheels: WheelSet | None = None
     # The `--gpu` that wheels are installed for.
     target: str = "none"
+    # uv copies files from its cache, instead of making hard links.
+    copies: bool = False
+    # The projects of a dry run, which sees all of PyPI's releases.
+    resolved: tuple[str, ...] = ()
 
     @property
     def tools(self) -> set[str]:
@@ -75,7 +98,7 @@ def a100_solve(key: str, title: str, required: float, packages: Mapping[str, str
 
 
 A100_VISION = a100_solve("a100", "`pytorch torchvision`, GPU", 0.33, VISION)
-A100_FRAMEWORKS = a100_solve("frameworks", "four frameworks, GPU", 0.5, FRAMEWORKS)
+A100_FRAMEWORKS = a100_solve("frameworks", "four frameworks, GPU", 0.33, FRAMEWORKS)
 
 
 def on_deep_channel(row: Row) -> Row:
@@ -85,10 +108,11 @@ def on_deep_channel(row: Row) -> Row:
 
 WHEELS = Row(
     "wheels",
-    "Install torch's wheels, cached",
+    "Install torch's wheels, cached, beside uv's hard links",
     Work.INSTALL_WHEELS,
-    1.25,
-    packages={"python": PYTHON_VERSION, "pip": ""},
+    2.0,
+    packages=PYTHON,
+    is_large=True,
     required_megabytes=400,
     peers=(Uv.name,),
     wheels=WheelSet(("torch",)),
@@ -104,6 +128,45 @@ PIP_SECTION = Row(
     peers=(Micromamba.name,),
     wheels=WheelSet(("transformers", "einops", "tensorboard", "opencv-python-headless")),
 )
+WHEELS_COLD = replace(
+    WHEELS, key="wheels-cold", title="Install torch's wheels, nothing cached", required=0.9, cold=True
+)
+CUDA_LIST = Row(
+    "cuda-list",
+    "Create for CUDA from one list, nothing cached",
+    Work.CREATE_FROM_LIST,
+    1.0,
+    packages=CUDA_TORCH,
+    cuda="12.9",
+    device="a100",
+    cold=True,
+    is_long=True,
+    is_large=True,
+)
+SYNC = Row("sync", "`sync` with nothing to do", Work.SYNC, 1.0, peers=(Uv.name,), wheels=PIP_SECTION.wheels)
+PACK = Row(
+    "pack",
+    "The first `pack` of a CUDA torch, beside micromamba and `buildah commit`",
+    Work.PACK,
+    None,
+    packages=CUDA_TORCH | {"einops": "=0.8.1"},
+    # CUDA 11 has the smallest builds, and a row needs room for three copies.
+    cuda="11.8",
+    device="a100",
+    is_large=True,
+    peers=(Micromamba.name,),
+)
+
+
+def per_connection(row: Row) -> Row:
+    key, title = f"{row.key.removesuffix('-cold')}-200", f"{row.title}, 200 Mbit/s for each connection, 30 ms"
+    return replace(row, key=key, title=title, required=0.5, link=Link.PER_CONNECTION, is_long=True)
+
+
+def dry_run(key: str, project: str, target: str) -> Row:
+    title = f"A dry run of {project} for `{target}`, in CPU time"
+    return Row(key, title, Work.DRY_RUN, 2.0, packages=PYTHON, peers=(Uv.name,), target=target, resolved=(project,))
+
 
 ROWS = (
     Row("solve", "Solve, channel cached, new request", Work.SOLVE, 0.15),
@@ -119,12 +182,12 @@ ROWS = (
     ),
     A100_FRAMEWORKS,
     Row("30", "Solve 30 names", Work.SOLVE, 0.33, packages=THIRTY),
-    a100_solve("30-gpu", "30 names, GPU", 0.5, THIRTY),
-    a100_solve("60-gpu", "60 names, GPU", 0.5, SIXTY),
+    a100_solve("30-gpu", "30 names, GPU", 0.33, THIRTY),
+    a100_solve("60-gpu", "60 names, GPU", 0.33, SIXTY),
     replace(a100_solve("unsolvable", "60 names that clash, GPU", 1.0, SIXTY | CLASH), clash=tuple(CLASH)),
     on_deep_channel(A100_VISION),
     on_deep_channel(A100_FRAMEWORKS),
-    Row("solve-cold", "Solve, nothing cached", Work.SOLVE, 0.6, cold=True),
+    Row("solve-cold", "Solve, nothing cached", Work.SOLVE, 0.5, cold=True),
     Row("shards", "Solve, sharded channel cached, new request", Work.SOLVE, 1.0, Channel.SHARDED),
     Row("shards-cold", "Solve, sharded channel, nothing cached", Work.SOLVE, 1.0, Channel.SHARDED, cold=True),
     Row("create-cold", "Create, nothing cached", Work.CREATE, 0.5, cold=True),
@@ -138,23 +201,59 @@ ROWS = (
         Work.CREATE,
         1.0,
         cold=True,
-        throttled=True,
+        link=Link.SHARED,
         is_long=True,
         baseline=Baseline.DOWNLOAD,
     ),
-    Row(
-        "cuda-list",
-        "Create for CUDA from one list, nothing cached",
-        Work.CREATE_FROM_LIST,
-        1.0,
-        packages={"pytorch": ">=2 cuda*"},
-        cuda="12.9",
-        device="a100",
-        cold=True,
-        is_long=True,
-    ),
-    replace(WHEELS, key="wheels-cold", title="Install torch's wheels, nothing cached", cold=True),
+    CUDA_LIST,
+    per_connection(CUDA_LIST),
+    WHEELS_COLD,
+    per_connection(WHEELS_COLD),
     WHEELS,
+    replace(
+        WHEELS,
+        key="wheels-copy",
+        title="Install torch's wheels, cached, beside uv's copies",
+        required=0.25,
+        copies=True,
+    ),
     replace(PIP_SECTION, key="pip-section", title="Create with a pip section, nothing cached", cold=True),
     PIP_SECTION,
+    # The newest releases run on the first target. For the second, gpuenv has to go back to those for CUDA 12.
+    dry_run("vllm", "vllm", "13.2,h100"),
+    dry_run("vllm-12", "vllm", "12.4,a100"),
+    dry_run("unsloth", "unsloth", "13.2,h100"),
+    dry_run("unsloth-12", "unsloth", "12.4,a100"),
+    SYNC,
+    replace(SYNC, key="project-run", title="`run true` in a project", work=Work.RUN_PROJECT),
+    Row(
+        "many-wheels",
+        "Create with 3,000 wheels, cached, beside 300",
+        Work.CREATE_FROM_FILE,
+        Baseline.FEW_WHEELS.required,
+        packages=PYTHON,
+        cuda="12.4",
+        device="a100",
+        baseline=Baseline.FEW_WHEELS,
+        peers=(),
+        wheels=WheelSet(generated_names(3000), is_generated=True),
+    ),
+    PACK,
+    replace(
+        PACK,
+        key="repack",
+        title="`pack` after one small package has changed, beside the first",
+        work=Work.REPACK,
+        required=Baseline.FIRST_PACK.required,
+        baseline=Baseline.FIRST_PACK,
+        peers=(),
+    ),
+    replace(
+        PACK,
+        key="push",
+        title="A second push, and its share of the image's bytes",
+        work=Work.PUSH,
+        is_long=True,
+        peers=(),
+    ),
 )

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -16,8 +16,9 @@ from urllib.parse import unquote, urlsplit
 
 from errors import BenchmarkError
 from mirror import Mirror
+from recorded_index import RecordedIndex
 from repodata import EXTENSIONS
-from throttle import CHUNK_BYTES, LATENCY_SECONDS, Throttle
+from throttle import CHUNK_BYTES, Link, Throttle
 from wheel_index import WheelIndex
 
 CHANNEL_HEADERS = {"Cache-Control": "public, max-age=86400"}
@@ -38,10 +39,11 @@ class Server(ThreadingHTTPServer):
     # Installers open 50 connections at once, and a dropped SYN costs a second.
     request_queue_size = 1024
 
-    def __init__(self, mirror: Mirror, wheel_index: WheelIndex) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, mirror: Mirror, wheel_index: WheelIndex, recorded_index: RecordedIndex, port: int) -> None:
+        super().__init__(("127.0.0.1", port), Handler)
         self.mirror = mirror
         self.wheel_index = wheel_index
+        self.recorded_index = recorded_index
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.watch: Watch | None = None
 
@@ -55,9 +57,9 @@ class Server(ThreadingHTTPServer):
             self.server_close()
 
     @contextmanager
-    def timed(self, throttled: bool) -> Iterator[Watch]:
+    def timed(self, link: Link | None) -> Iterator[Watch]:
         """Serve only what is on disk, and fail if more was wanted."""
-        self.watch = watch = Watch(Throttle() if throttled else None)
+        self.watch = watch = Watch(Throttle(link) if link else None)
         try:
             yield watch
         finally:
@@ -72,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:
+        self._own_throttle = Throttle(Link.PER_CONNECTION)
         with suppress(ConnectionError):
             super().handle()
 
@@ -88,28 +91,43 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         watch = self.server.watch
         throttle = watch.throttle if watch else None
+        if throttle and throttle.link is Link.PER_CONNECTION:
+            throttle = self._own_throttle
         if throttle:
-            time.sleep(LATENCY_SECONDS)
+            time.sleep(throttle.link.latency_seconds)
         url_path = unquote(urlsplit(self.path).path)
         if found := self.server.wheel_index.locate(url_path, self.headers.get("Accept", "")):
             if watch and self.command == "GET" and url_path.endswith(".whl"):
                 watch.wheels.append(url_path)
             return self._serve_path(*found, throttle)
+        if found := self.server.recorded_index.locate(url_path):
+            if self._obtain(found[0], self.server.recorded_index.fetch, watch):
+                self._serve_path(*found, throttle)
+            return None
         path = self.server.mirror.locate(url_path)
         if watch and path and path.parent.name == "shards":
             watch.shards.append(path.name)
         if path and path.name.endswith(EXTENSIONS):
             if watch:
                 watch.packages.append(path.name)
-            if not path.exists():
-                if watch:
-                    return self._refuse(watch)
-                try:
-                    self.server.mirror.fetch_package(path)
-                except BenchmarkError as error:
-                    print(error, file=sys.stderr)
-                    return self._reply(HTTPStatus.BAD_GATEWAY)
+            if not self._obtain(path, self.server.mirror.fetch_package, watch):
+                return None
         self._serve_path(path, CHANNEL_HEADERS, throttle)
+
+    def _obtain(self, path: Path, fetch: Callable[[Path], None], watch: Watch | None) -> bool:
+        """Copy a missing file from upstream, unless the clock runs. On False, the client has been told."""
+        if path.exists():
+            return True
+        if watch:
+            self._refuse(watch)
+            return False
+        try:
+            fetch(path)
+        except BenchmarkError as error:
+            print(error, file=sys.stderr)
+            self._reply(HTTPStatus.BAD_GATEWAY)
+            return False
+        return True
 
     def _serve_path(self, path: Path | None, headers: dict[str, str], throttle: Throttle | None) -> None:
         if path is None or not path.is_file():

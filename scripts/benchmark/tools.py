@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bootstrap import Programs
+from bootstrap import PYTHON_VERSION, Programs
 from errors import BenchmarkError
 from process import Command
-from repodata import PLATFORM
+from repodata import EXTENSIONS, PLATFORM
+
+IMAGE_PREFIX = Path("/opt/env")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Request:
     # Names of projects, and the index that has their wheels.
     wheels: Sequence[str] = ()
     index_url: str = ""
+    # uv is to copy files from its cache, instead of making hard links.
+    copies: bool = False
 
     @property
     def specs(self) -> list[str]:
@@ -79,6 +83,14 @@ class Tool(ABC):
     def prefix(self) -> Path:
         return self._project / "env"
 
+    @property
+    def image_folder(self) -> Path:
+        return self._project / "image"
+
+    def has_command(self, *words: str) -> bool:
+        """Only an older gpuenv may lack what its rows need."""
+        return True
+
     def version(self) -> str:
         """The first word that starts with a digit."""
         words = self._command("--version").output().split()
@@ -88,6 +100,13 @@ class Tool(ABC):
         """Remove the environment and any lock; keep the caches."""
         if self._project.exists():
             shutil.rmtree(self._project)
+
+    def forget_archives(self) -> None:
+        """Save disk: a package that is unpacked in the cache needs its archive no more."""
+        for extension in EXTENSIONS:
+            for archive in self._home.glob(f"root/pkgs/**/*{extension}"):
+                if archive.with_name(archive.name.removesuffix(extension)).is_dir():
+                    archive.unlink()
 
     def forget_everything(self) -> None:
         self.cached_channels.clear()
@@ -126,6 +145,18 @@ class Tool(ABC):
     def run_true(self) -> Command:
         raise NotImplementedError
 
+    def resolve_wheels(self, request: Request, target: str) -> Command:
+        """Print the wheels that the environment would get."""
+        raise NotImplementedError
+
+    def start_project(self, request: Request) -> Command:
+        """The first sync of a project that depends on the request's wheels."""
+        self._write("pyproject.toml", _pyproject(request))
+        return self.in_project(request, "sync")
+
+    def in_project(self, request: Request, verb: str, *arguments: str) -> Command:
+        raise NotImplementedError
+
     @abstractmethod
     def _variables(self) -> dict[str, str]:
         """The variables that put the tool's data under its home."""
@@ -151,6 +182,21 @@ class Tool(ABC):
         return path
 
 
+def _pyproject(request: Request) -> str:
+    lines = [
+        "[project]",
+        'name = "benchmark"',
+        'version = "1"',
+        f'requires-python = "={PYTHON_VERSION}.*"',
+        f"dependencies = {json.dumps(request.wheels)}",
+        "[tool.uv]",
+        "package = false",
+        # uv locks for every platform, but the index has wheels for only this one.
+        """environments = ["sys_platform == 'linux' and platform_machine == 'x86_64'"]""",
+    ]
+    return "\n".join(lines) + "\n"
+
+
 class CondaStyle(Tool):
     """A tool with conda's command line."""
 
@@ -171,12 +217,13 @@ class CondaStyle(Tool):
 
     def create_from_file(self, request: Request) -> Command:
         manifest = self._write_manifest(request)
-        variables = self._wheel_variables(request)
-        return self._command("create", "-y", "-q", "-p", self.prefix, "-f", manifest, variables=variables)
+        options = ("-y", "-q", *self._target_flags(request))
+        return self._command(
+            "create", *options, "-p", self.prefix, "-f", manifest, variables=self._wheel_variables(request)
+        )
 
     def create_from_list(self, request: Request) -> Command:
-        lines = "".join(f"{file.url}#{file.sha256}\n" for file in request.listed)
-        explicit = self._write("explicit.txt", f"@EXPLICIT\n{lines}")
+        explicit = self._write_list(request)
         options = ("-y", "-q", *self._target_flags(request))
         return self._command("create", *options, "-p", self.prefix, "-f", explicit, cuda=request.cuda)
 
@@ -189,6 +236,10 @@ class CondaStyle(Tool):
     @abstractmethod
     def _wheel_variables(self, request: Request) -> dict[str, str]:
         """The variables that make the tool take its wheels from the request's index."""
+
+    def _write_list(self, request: Request) -> Path:
+        lines = "".join(f"{file.url}#{file.sha256}\n" for file in request.listed)
+        return self._write("explicit.txt", f"@EXPLICIT\n{lines}")
 
     def _write_manifest(self, request: Request) -> Path:
         channels = [request.channel_url, "nodefaults"]
@@ -208,6 +259,22 @@ class Gpuenv(CondaStyle):
         options = ("-y", "-q", "-p", self.prefix, "--gpu", target)
         return self._command("pip", "install", *options, *request.wheels, variables=self._wheel_variables(request))
 
+    def resolve_wheels(self, request: Request, target: str) -> Command:
+        options = ("--dry-run", "--json", "-p", self.prefix, "--gpu", target)
+        return self._command("pip", "install", *options, *request.wheels, variables=self._wheel_variables(request))
+
+    def in_project(self, request: Request, verb: str, *arguments: str) -> Command:
+        return self._command("-y", "-q", verb, *arguments, variables=self._wheel_variables(request))
+
+    def pack(self, request: Request, base: str, output: str) -> Command:
+        options = ("--json", *self._target_flags(request), "--base", base, "-o", output)
+        return self._command("pack", *options, "-f", self._write_list(request), cuda=request.cuda)
+
+    def forget_images(self) -> None:
+        images = self._home / "cache" / "images"
+        if images.exists():
+            shutil.rmtree(images)
+
     def create_from_lock(self, request: Request) -> Command:
         manifest = self._write_manifest(request)
         self._command("lock", "-f", manifest, "--gpu", "none", "-o", "gpuenv.lock").output()
@@ -217,14 +284,17 @@ class Gpuenv(CondaStyle):
         return ["--gpu", f"{request.cuda},{request.device}"] if request.device else []
 
     def _variables(self) -> dict[str, str]:
-        return {"GPUENV_ROOT": str(self._home / "root"), "GPUENV_CACHE_DIR": str(self._home / "cache")}
+        return {
+            "GPUENV_ROOT": str(self._home / "root"),
+            "GPUENV_CACHE_DIR": str(self._home / "cache"),
+            # The server has nothing there, so gpuenv ends up with the same wheels as its peer.
+            "GPUENV_PYTORCH_WHEEL_URL": f"{self._proxy_url}/pytorch",
+        }
 
     def _wheel_variables(self, request: Request) -> dict[str, str]:
         return {
             "PATH": f"{self._programs.path(Uv.name).parent}{os.pathsep}{os.defpath}",
             "PIP_INDEX_URL": request.index_url,
-            # The server has nothing there, so gpuenv ends up with the same wheels as its peer.
-            "GPUENV_PYTORCH_WHEEL_URL": f"{self._proxy_url}/pytorch",
             # `pip install` has no `-c` for channels.
             "GPUENV_CHANNELS": request.channel_url,
             "UV_PYTHON_DOWNLOADS": "never",
@@ -236,9 +306,9 @@ class BaselineGpuenv(Gpuenv):
 
     name = "gpuenv-baseline"
 
-    def has_pip_install(self) -> bool:
+    def has_command(self, *words: str) -> bool:
         try:
-            self._command("pip", "install", "--help").output()
+            self._command(*words, "--help").output()
         except BenchmarkError:
             return False
         return True
@@ -249,6 +319,10 @@ class Micromamba(CondaStyle):
 
     def create_from_lock(self, request: Request) -> Command:
         return self.create_from_list(replace(request, listed=self.choose(request)))
+
+    def create_in_image(self, request: Request, root: Path) -> Command:
+        options = ("-y", "-q", "-p", root / IMAGE_PREFIX.relative_to("/"), "--relocate-prefix", IMAGE_PREFIX)
+        return self._command("create", *options, "-f", self._write_list(request), cuda=request.cuda)
 
     def _variables(self) -> dict[str, str]:
         # The other two compile no .pyc files unless asked.
@@ -334,8 +408,20 @@ class Uv(Tool):
         return Micromamba(executable, self._home, self._proxy_url, self._programs).create(request)
 
     def install_wheels(self, request: Request, target: str) -> Command:
-        options = ("-q", "--python", self.prefix / "bin" / "python", "--default-index", request.index_url)
-        return self._command("pip", "install", *options, *request.wheels)
+        mode = "copy" if request.copies else "hardlink"
+        return self._command("pip", "install", "-q", "--link-mode", mode, *self._options(request), *request.wheels)
+
+    def resolve_wheels(self, request: Request, target: str) -> Command:
+        requirements = self._write("requirements.in", "\n".join(request.wheels))
+        return self._command("pip", "compile", "--no-header", *self._options(request), requirements)
+
+    def in_project(self, request: Request, verb: str, *arguments: str) -> Command:
+        python = self._programs.path("pip").with_name("python")
+        variables = {"UV_PYTHON": str(python), "UV_DEFAULT_INDEX": request.index_url}
+        return self._command(verb, "-q", *arguments, variables=variables)
+
+    def _options(self, request: Request) -> list[str | Path]:
+        return ["--python", self.prefix / "bin" / "python", "--default-index", request.index_url]
 
     def _variables(self) -> dict[str, str]:
         # On the environment's disk, so that uv makes hard links.

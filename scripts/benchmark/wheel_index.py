@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from bootstrap import Programs
-from files import build_once
+from files import build_once, read_into_page_cache
+from generated_wheels import write_wheels
 from process import Command
 
 JSON_PAGE = "application/vnd.pypi.simple.v1+json"
@@ -26,10 +27,14 @@ FILE_HEADERS = {"Cache-Control": "max-age=365000000, immutable, public", "Conten
 @dataclass(frozen=True)
 class WheelSet:
     requirements: Sequence[str]
+    # The wheels are made up, instead of copied from PyPI.
+    is_generated: bool = False
 
     @property
     def key(self) -> str:
         """Changed requirements get a new folder."""
+        if self.is_generated:
+            return f"generated-{len(self.requirements)}"
         return "_".join(map(normal_name, self.requirements))
 
     @property
@@ -44,6 +49,10 @@ class WheelIndex:
 
     def build(self, wheels: WheelSet) -> None:
         build_once(self._folder / wheels.key, partial(self._fetch, wheels))
+
+    def stock(self, wheels: WheelSet) -> None:
+        for wheel in (self._folder / wheels.key / "files").iterdir():
+            read_into_page_cache(wheel)
 
     def locate(self, url_path: str, accept: str) -> tuple[Path, dict[str, str]] | None:
         """Where the file behind a URL would be, and the headers that go with it."""
@@ -60,8 +69,11 @@ class WheelIndex:
 
     def _fetch(self, wheels: WheelSet, target: Path) -> None:
         files = target / "files"
-        options = ("--quiet", "--no-cache-dir", "--only-binary", ":all:")
-        Command([self._programs.path("pip"), "download", *options, "--dest", files, *wheels.requirements]).output()
+        if wheels.is_generated:
+            write_wheels(wheels.requirements, files)
+        else:
+            options = ("--quiet", "--no-cache-dir", "--only-binary", ":all:")
+            Command([self._programs.path("pip"), "download", *options, "--dest", files, *wheels.requirements]).output()
 
         by_project: dict[str, list[Path]] = defaultdict(list)
         for wheel in sorted(files.glob("*.whl")):
@@ -73,6 +85,10 @@ class WheelIndex:
 
 def normal_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower())
+
+
+def read_metadata(wheel: zipfile.ZipFile) -> bytes:
+    return wheel.read(next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)))
 
 
 def _write_pages(folder: Path, project: str, wheels: Sequence[Path]) -> None:
@@ -88,8 +104,7 @@ def _write_pages(folder: Path, project: str, wheels: Sequence[Path]) -> None:
 def _publish(wheel: Path) -> dict[str, Any]:
     """Write the wheel's metadata beside it, and return its entry for the project's page."""
     with zipfile.ZipFile(wheel) as archive:
-        member = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-        metadata = archive.read(member)
+        metadata = read_metadata(archive)
     wheel.with_name(f"{wheel.name}.metadata").write_bytes(metadata)
     with wheel.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
