@@ -5,13 +5,12 @@ set -euo pipefail
 
 usage() {
     cat <<'EOF'
-Usage: test-dockerfile.sh [--gpu TARGET] [--lock] [--check COMMAND] BINARY [PACKAGE...]
+Usage: test-dockerfile.sh [--gpu TARGET] [--check COMMAND] BINARY [PACKAGE...]
 
 Needs root, buildah, debootstrap and the network, but no Docker engine or image registry.
 
   PACKAGE...       install these instead of the example's environment.yml
-  --gpu TARGET     the GPU build argument (default: none)
-  --lock           lock the environment file first, and build from the lock
+  --gpu TARGET     the target of the lock, and the GPU build argument (default: none)
   --check COMMAND  a shell command that must succeed in the image
                    (default: import torch, unless packages are given)
 
@@ -71,15 +70,19 @@ make_context() {
     fi
     # Only activation sets this, whereas the image's ENV alone would get PATH right.
     printf 'variables:\n  SET_BY_ACTIVATION: "two words"\n' >>"$context/environment.yml"
-    if [[ $file == gpuenv.lock ]]; then
-        (cd "$context" && GPUENV_ROOT=$work/gpuenv ./gpuenv lock -f environment.yml --gpu "$gpu" -o gpuenv.lock)
-    fi
+    lock_context "$gpu"
+}
+
+lock_context() {
+    rm -f "$context/gpuenv.lock"
+    (cd "$context" && GPUENV_ROOT=$work/gpuenv ./gpuenv sync -y --gpu "$1")
+    rm -rf "$context/.gpuenv"
     chmod -R a+rX "$context"
 }
 
 build_image() {
     buildah build --layers --pull-never --build-arg BASE=localhost/debian \
-        --build-arg "GPU=$gpu" --build-arg "FILE=$file" "$@" "$context" >&2
+        --build-arg "GPU=$gpu" "$@" "$context" >&2
 }
 
 # `buildah run` skips the entry point, so it is read from the image and spelled out.
@@ -90,10 +93,10 @@ run_entry_point() {
 test_final_image() {
     local status=0
     run_entry_point sh -ec '
-        test "$CONDA_PREFIX" = /opt/env
-        test "${PATH%%:*}" = /opt/env/bin
+        test "$CONDA_PREFIX" = /app/.gpuenv
+        test "${PATH%%:*}" = /app/.gpuenv/bin
         test "$SET_BY_ACTIVATION" = "two words"' || die "the entry point did not activate the environment"
-    buildah run --user "$user" "$container" -- env PATH=/later:/opt/env/bin:/usr/bin:/bin "${entry_point[@]}" \
+    buildah run --user "$user" "$container" -- env PATH=/later:/app/.gpuenv/bin:/usr/bin:/bin "${entry_point[@]}" \
         sh -c 'test "${PATH%%:*}" = /later' || die "the entry point discarded a later PATH"
     run_entry_point sh -c '! command -v gpuenv && test ! -e /var/cache/gpuenv' ||
         die "gpuenv or its cache is in the final image"
@@ -109,29 +112,33 @@ test_single_stage() {
     buildah run --user "$user" --volume "$context:/src:ro" "$container" -- env "HOME=$home" bash -ec '
         files() { find / -xdev -path /tmp/env -prune -o -type f -print 2>/dev/null | sort; }
         before=$(files)
-        gpuenv create -y --no-cache -p /tmp/env -f "/src/$1" --gpu "$2"
+        gpuenv create -y --no-cache -p /tmp/env -f /src/gpuenv.lock --gpu "$1"
         if ! diff <(echo "$before") <(files); then
             echo "error: --no-cache left files outside the environment" >&2
             exit 1
         fi
-        gpuenv doctor -p /tmp/env --gpu "$2"
-        gpuenv run -p /tmp/env sh -c "$3"' bash "$file" "$gpu" "$check" || die "the single-stage steps failed"
+        gpuenv doctor -p /tmp/env --gpu "$1"
+        gpuenv run -p /tmp/env sh -c "$2"' bash "$gpu" "$check" || die "the single-stage steps failed"
     buildah rm "$container" >/dev/null
 }
 
-test_cpu_image_is_refused() {
+expect_stale_lock() {
     local log=$work/refusal.log
-    printf 'channels: [conda-forge]\ndependencies: [libxgboost]\n' >"$context/cpu.yml"
-    (cd "$context" && GPUENV_ROOT=$work/gpuenv ./gpuenv lock -f cpu.yml --gpu none -o cpu.lock)
-    if gpu=12.4 file=cpu.lock build_image 2>"$log"; then die "a lock for no GPU was built for a GPU"; fi
-    grep -Eq '^(warning.cpu-build-on-gpu|error: .*GPU)' "$log" || die "the build failed for another reason: $(tail -n 5 "$log")"
+    if build_image 2>"$log"; then die "$1 was built"; fi
+    grep -Eq '^error: .*gpuenv.lock' "$log" || die "the build failed for another reason: $(tail -n 5 "$log")"
 }
 
-gpu=none file=environment.yml check=''
+test_wrong_lock_is_refused() {
+    printf 'channels: [conda-forge]\ndependencies: [libxgboost]\n' >"$context/environment.yml"
+    expect_stale_lock "a stale lock"
+    lock_context none
+    gpu=12.4,a100 expect_stale_lock "a lock for no GPU"
+}
+
+gpu=none check=''
 while [[ ${1:-} == -* ]]; do
     case $1 in
         -h | --help) usage && exit ;;
-        --lock) file=gpuenv.lock ;;
         --gpu | --check)
             [[ ${2:-} ]] || die "$1 needs a value" 2
             if [[ $1 == --gpu ]]; then gpu=$2; else check=$2; fi
@@ -176,6 +183,6 @@ for account in 0:/root 12345:/nonexistent; do
     step "A single stage with --no-cache, as $user"
     test_single_stage
 done
-step "A GPU target that would get CPU builds"
-test_cpu_image_is_refused
+step "A stale lock, and a lock for another target"
+test_wrong_lock_is_refused
 step "All passed"

@@ -1,4 +1,4 @@
-# No CUDA version here: the build argument GPU chooses the builds.
+# No CUDA version here: `--gpu` chooses the builds.
 channels:
   - conda-forge
 dependencies:
