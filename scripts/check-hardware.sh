@@ -9,7 +9,9 @@ Usage: check-hardware.sh BINARY [ENV]
 Compares what the gpuenv at BINARY says with what this machine's GPUs do, and prints a table.
 ENV is the name or the folder of an environment, on which `doctor --launch` is run.
 
-It needs nvidia-smi and nvcc. nvcc is $NVCC, else that of ENV, else the one on PATH.
+For NVIDIA it needs nvidia-smi and nvcc. nvcc is $NVCC, else that of ENV, else the one on PATH.
+If ENV was made with --with-compat, the driver that its programs get is checked too.
+For AMD it needs rocminfo, and hipcc or $HIPCC.
 The exit status is 0 if all agrees, 1 if something does not, and 2 if the checks could not start.
 END
 }
@@ -205,6 +207,66 @@ check_environment() {
     fi
 }
 
+# The library is to be loaded exactly if its own note lists the host's branch, and that is an older one.
+check_compat() {
+    local library branch own expected=system loaded=system launched
+    # shellcheck disable=SC2016 # The environment's shell expands it.
+    library=$("$gpuenv" run "${place[@]}" sh -c 'readlink -e "$CONDA_PREFIX/cuda-compat/libcuda.so.1"') || return 0
+    branch=$(sed -n '1s/^[^,]*, \([0-9]*\)\..*/\1/p' <<<"$cards")
+    own=${library##*.so.}
+    if [ "$branch" -lt "${own%%.*}" ] && grep -aq "\"driver\":\[[0-9,]*\b$branch\b" "$library"; then expected=compat; fi
+    launched=$("$gpuenv" doctor "${place[@]}" --launch --json | json_texts library) || true
+    if [[ $launched == */cuda-compat/* ]]; then loaded=compat; fi
+    compare "Forward compatibility: the library under driver $branch" "$loaded" "$expected"
+}
+
+# check_amd_build DEVICE CODE
+check_amd_build() {
+    local name="$1: code for $2" verdict launched=none
+    if ! "${HIPCC:-hipcc}" "--offload-arch=$2" "$work/sample.hip" -o "$work/venv/bin/sample" >"$work/hipcc.log" 2>&1; then
+        row "$name" "" "hipcc failed: $(tail -n 1 "$work/hipcc.log")" FAILED
+        return
+    fi
+    if [ "$(timeout 60 "$work/venv/bin/sample" 2>&1 | tail -n 1)" = ran ]; then launched=native; fi
+    verdict=$("$gpuenv" doctor -p "$work/venv" --gpu "$1" --json | json_texts verdict) || true
+    compare "$name" "$verdict" "$launched"
+}
+
+check_amd() {
+    local device other=gfx90a
+    device=$(rocminfo | sed -n 's/^ *Name: *\(gfx[0-9a-f]*\) *$/\1/p' | head -n 1) || true
+    [ -n "$device" ] || die "rocminfo lists no GPU; run this on a machine that has one"
+    cat >"$work/sample.hip" <<'END'
+#include <cstdio>
+#include <hip/hip_runtime.h>
+
+__global__ void answer(int *result) { *result = 42; }
+
+int main() {
+    int *on_device, result = 0;
+    if (hipMalloc(&on_device, sizeof result) != hipSuccess) return 1;
+    answer<<<1, 1>>>(on_device);
+    if (hipMemcpy(&result, on_device, sizeof result, hipMemcpyDeviceToHost) != hipSuccess) return 1;
+    puts(result == 42 ? "\nran" : "\nwrong result");
+}
+END
+    printf '%s on %s.\n\n| Check | gpuenv | The machine | Result |\n|---|---|---|---|\n' "$version" "$(uname -sm)"
+    compare "Probe: the first device" "$("$gpuenv" gpu --json | json_texts processor | grep -m 1 -x "$device")" "$device"
+    if [ "$device" = "$other" ]; then other=gfx908; fi
+    check_amd_build "$device" "$device"
+    check_amd_build "$device" "$other"
+}
+
+finish() {
+    if [ ${#place[@]} -gt 0 ]; then
+        check_environment
+        printf '\n'
+        sed 's/^./    &/' "$work/doctor.log"
+    fi
+    printf '\n%d passed, %d failed.\n' "$passed" "$failed"
+    [ "$failed" = 0 ]
+}
+
 case ${1:-} in
 -h | --help)
     usage
@@ -226,6 +288,17 @@ fi
 unset GPUENV_GPU CONDA_OVERRIDE_CUDA CONDA_OVERRIDE_CUDA_ARCH CUDA_DISABLE_PTX_JIT CUDA_FORCE_PTX_JIT CUDA_FORCE_JIT
 export CUDA_CACHE_DISABLE=1 NO_COLOR=1
 
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+lay_out_wheel
+passed=0 failed=0 builds=0
+
+if ! command -v nvidia-smi >/dev/null && command -v rocminfo >/dev/null; then
+    check_amd
+    finish
+    exit
+fi
+
 cards=$(nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv,noheader) ||
     die "nvidia-smi lists no GPU; run this on a machine that has one${cards:+ ($cards)}"
 capabilities=$(sed -n 's/.*, \([0-9]*\.[0-9]\)$/\1/p' <<<"$cards")
@@ -234,11 +307,7 @@ cuda=$(nvidia-smi | sed -n 's/.*CUDA[A-Z ]* Version *: *\([0-9][0-9.]*\).*/\1/p'
 [ -n "$cuda" ] || die "nvidia-smi does not say which CUDA the driver supports"
 find_nvcc
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 write_program
-lay_out_wheel
-passed=0 failed=0 builds=0
 
 printf '%s on %s, with nvcc %s.\n\n' "$version" "$(uname -sm)" "$toolkit"
 sort <<<"$cards" | uniq -c | sed 's/^ *\([0-9]*\) /- \1 x /'
@@ -252,10 +321,6 @@ if [ "$builds" = 0 ]; then
     row "Builds" "" "none was launched" FAILED
 fi
 if [ ${#place[@]} -gt 0 ]; then
-    check_environment
-    printf '\n'
-    sed 's/^./    &/' "$work/doctor.log"
+    check_compat
 fi
-
-printf '\n%d passed, %d failed.\n' "$passed" "$failed"
-[ "$failed" = 0 ]
+finish

@@ -189,7 +189,7 @@ fn kernel_notes_are_open_to_the_group() {
     make_group_cache(&mut sandbox);
     let closed = closed_folders_after(&sandbox, "create -y -p env --gpu 12.9,t4 net");
     assert!(closed.is_empty(), "{closed:?}");
-    assert!(sandbox.exists("cache/binaries-1"));
+    assert!(sandbox.exists("cache/binaries-2"));
 }
 
 #[test]

@@ -5,10 +5,12 @@
 
 mod activation;
 mod agreement;
+mod amd;
 mod cache;
 mod channels;
 mod claims;
 mod commands;
+mod compat;
 mod conda_lock;
 mod credentials;
 mod damaged_records;
@@ -42,6 +44,7 @@ mod power_cut;
 mod probe;
 mod process_limit;
 mod proxies;
+mod ranges;
 mod readers;
 mod reasons;
 mod relaxing;

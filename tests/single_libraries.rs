@@ -50,7 +50,7 @@ fn a_note_of_an_earlier_release_is_made_again() {
     let sandbox = sandbox_with_three_libraries();
     sandbox.ok("create -y -p env --gpu 12.8,a100 net");
     fs::rename(
-        sandbox.path("root/cache/binaries-1"),
+        sandbox.path("root/cache/binaries-2"),
         sandbox.path("root/cache/kernels-1"),
     )
     .unwrap();

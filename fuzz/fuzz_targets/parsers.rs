@@ -5,7 +5,7 @@
 
 use std::io::Cursor;
 
-use gpuenv_gpu::{elf, fatbin::read_fatbin};
+use gpuenv_gpu::{amd::bundle::read_bundles, elf, fatbin::read_fatbin};
 use gpuenv_index::{Block, IndexFile, Source, read_repodata};
 use gpuenv_model::Target;
 use gpuenv_prefix::{history::History, state::State};
@@ -61,13 +61,14 @@ fn read_as_target(text: &str) {
     }
 }
 
-/// A bare fatbin section, and a whole ELF file.
+/// A bare section of either vendor's code, and a whole ELF file.
 fn read_as_binary(bytes: &[u8]) {
     let machine: Target = "12.4,t4,h100".parse().unwrap();
     let gpu = machine.gpu().unwrap();
     if let Some(kernels) = read_fatbin(&mut Cursor::new(bytes), 0, bytes.len() as u64) {
         kernels.verdict(gpu);
     }
+    read_bundles(&mut Cursor::new(bytes), 0, bytes.len() as u64).explain_unserved(&["gfx942".parse().unwrap()]);
     if let Some(binary) = elf::read(Cursor::new(bytes)) {
         binary.kernels.verdict(gpu);
     }

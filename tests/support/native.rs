@@ -132,3 +132,31 @@ fn comma_separated(numbers: &[u32]) -> String {
     let texts: Vec<String> = numbers.iter().map(u32::to_string).collect();
     texts.join(",")
 }
+
+/// A library with a plain offload bundle, which has code for these AMD targets.
+pub(crate) fn amd_library(sandbox: &Sandbox, targets: &[&str]) -> Vec<u8> {
+    let mut bundle = [
+        &b"__CLANG_OFFLOAD_BUNDLE__"[..],
+        &(targets.len() as u64).to_le_bytes(),
+    ]
+    .concat();
+    for target in targets {
+        let name = format!("hipv4-amdgcn-amd-amdhsa--{target}");
+        bundle.extend(
+            [1000, 24, name.len() as u64]
+                .iter()
+                .flat_map(|number| number.to_le_bytes())
+                .chain(name.bytes()),
+        );
+    }
+    bundle.resize(1024, 0);
+    let bytes = Vec::from_iter(bundle.into_iter().map(u32::from));
+    compile_library(
+        sandbox,
+        &format!(
+            "__attribute__((section(\".hip_fatbin\"))) const char code[] = {{{}}};",
+            comma_separated(&bytes)
+        ),
+        &[],
+    )
+}

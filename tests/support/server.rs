@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use regex::Regex;
@@ -46,6 +46,8 @@ impl Request {
     }
 }
 
+const PACED_BLOCK: usize = 256 << 10;
+
 pub(crate) struct Reply {
     pub status: u16,
     headers: Vec<(&'static str, String)>,
@@ -54,6 +56,8 @@ pub(crate) struct Reply {
     limit: usize,
     /// Whether the connection then stays open and silent, instead of closing.
     stalls: bool,
+    /// The wait after each [`PACED_BLOCK`] of the body.
+    pause: Duration,
 }
 
 impl Reply {
@@ -64,6 +68,7 @@ impl Reply {
             body: Vec::new(),
             limit: usize::MAX,
             stalls: false,
+            pause: Duration::ZERO,
         }
     }
 
@@ -99,6 +104,12 @@ impl Reply {
         self.cut_after(bytes)
     }
 
+    /// Sends no faster than this, as a server that limits each connection does.
+    pub(crate) fn at_most_bytes_per_second(mut self, speed: u32) -> Self {
+        self.pause = Duration::from_secs(PACED_BLOCK as u64) / speed;
+        self
+    }
+
     fn send(&self, stream: &mut (impl Read + Write)) -> io::Result<()> {
         let mut head = format!(
             "HTTP/1.1 {} X\r\nContent-Length: {}\r\nConnection: close\r\n",
@@ -111,7 +122,10 @@ impl Reply {
         head.push_str("\r\n");
         stream.write_all(head.as_bytes())?;
         let length = self.limit.min(self.body.len());
-        stream.write_all(&self.body[..length])?;
+        for block in self.body[..length].chunks(PACED_BLOCK) {
+            stream.write_all(block)?;
+            thread::sleep(self.pause);
+        }
         stream.flush()?;
         if self.stalls {
             stream.read_to_end(&mut Vec::new())?;
@@ -364,7 +378,7 @@ impl Site {
 }
 
 /// The answer to a range such as `bytes=100-`, `bytes=100-199` or, for the end, `bytes=-100`.
-fn partial_reply(body: &[u8], range: &str) -> Reply {
+pub(crate) fn partial_reply(body: &[u8], range: &str) -> Reply {
     let size = body.len();
     let (first, last) = range.trim_start_matches("bytes=").split_once('-').unwrap();
     let part = match (first.parse::<usize>(), last.parse::<usize>()) {

@@ -147,7 +147,7 @@ fn a_cap_on_the_framework_is_overruled_last(sandbox: PythonSandbox) {
     sandbox.write("paper/requirements.txt", "capped\ntorchvision\n");
     sandbox
         .ok("sync -y --json paper --gpu 13.0,rtx5090")
-        .mentions("which is a risk");
+        .mentions("those packages may break");
     assert_eq!(
         wheels(&sandbox),
         ["capped-1", "torch-2.8.0", "torchvision-0.23.0"]

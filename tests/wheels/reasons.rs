@@ -32,5 +32,5 @@ fn why_names_the_requirement_that_holds_a_wheel_back(sandbox: PythonSandbox) {
 fn a_plan_does_not_call_a_held_wheel_the_newest(sandbox: PythonSandbox) {
     sandbox
         .create("12.4,a100", &["cupy-cuda12x", "model"])
-        .mentions("a version that fits the other packages");
+        .mentions("chosen together with the other requirements");
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`Client`] is made from [`NetworkSettings`], and is shared by all threads. Its calls block.
 //! It reads `file://`, `http(s)://` and `oci://` URLs, tries mirrors in turn, retries what may
-//! succeed later, and resumes a download whose connection breaks.
+//! succeed later, resumes a download whose connection breaks, and fetches a large file over several
+//! connections where that is faster.
 //!
 //! - [`ChannelNames`] turns what the user calls a channel into its URLs, and a
 //!   [`ChannelFilter`] says whether it may be used.
@@ -27,12 +28,15 @@ mod error;
 mod exchange;
 mod fetched;
 mod filter;
+mod hosts;
 mod http_client;
 mod indexes;
 mod location;
 mod names;
+mod pace;
 mod page;
 mod proxies;
+mod ranges;
 mod repodata;
 mod retry;
 mod settings;

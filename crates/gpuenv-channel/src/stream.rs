@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::{Buf, Bytes};
@@ -23,8 +23,9 @@ use crate::{
     credentials::redact,
     error::ChannelError,
     fetched::{Fetched, Validity},
-    retry,
-    retry::describe,
+    hosts::Connection,
+    ranges::Ranges,
+    retry::{self, describe},
     transport::Transport,
 };
 
@@ -54,7 +55,9 @@ pub(crate) fn open<'a>(
         transport,
         url: url.clone(),
         location: location.clone(),
+        _connection: transport.hosts.of(location).first_connection(),
         response: None,
+        ranges: None,
         unread: Bytes::new(),
         position: offset,
         bytes_to_skip: 0,
@@ -72,8 +75,10 @@ struct Stream<'a> {
     transport: &'a Transport,
     url: Url,
     location: Url,
-    /// This is `None` once the whole file has arrived.
+    _connection: Connection,
+    /// This is `None` once the whole file has arrived, and while `ranges` brings it.
     response: Option<Response>,
+    ranges: Option<Ranges<'a>>,
     /// The bytes that have arrived, and that the reader has not yet taken.
     unread: Bytes,
     /// How much of the file has arrived.
@@ -99,6 +104,9 @@ impl Stream<'_> {
         }
 
         let validity = Validity::from_headers(response.headers());
+        if self.first_validity.is_none() {
+            self.ranges = Ranges::beside(&response, self.position, self.transport, &self.location);
+        }
         let first_validity = self.first_validity.get_or_insert_with(|| validity.clone());
         if first_validity.contradicts(&validity) {
             self.watch.has_changed.store(true, Relaxed);
@@ -142,17 +150,53 @@ impl Stream<'_> {
     /// Waits until there are unread bytes, or until the file ends.
     fn fill(&mut self) -> Result<(), ChannelError> {
         while self.unread.is_empty() {
+            if self.take_from_ranges()? {
+                continue;
+            }
             let Some(response) = &mut self.response else {
                 break;
             };
+            let started = Instant::now();
             let received = self.transport.wait_for(&self.url, response.chunk())?;
             match received {
-                Ok(Some(chunk)) => self.accept(chunk)?,
-                Ok(None) => self.response = None,
+                Ok(Some(chunk)) => {
+                    if let Some(ranges) = &mut self.ranges {
+                        ranges.count(chunk.len(), started.elapsed());
+                    }
+                    self.accept(chunk)?;
+                }
+                Ok(None) => (self.response, self.ranges) = (None, None),
                 Err(error) => self.reconnect(&error)?,
             }
         }
         Ok(())
+    }
+
+    /// Takes the next chunk from a part that was fetched ahead. Returns `false` if `response` is to
+    /// be read instead.
+    fn take_from_ranges(&mut self) -> Result<bool, ChannelError> {
+        let Some(ranges) = &mut self.ranges else {
+            return Ok(false);
+        };
+        if ranges.start() == Some(self.position) {
+            self.response = None;
+            self.bytes_to_skip = 0;
+        }
+        ranges.ask_ahead(self.position, self.response.is_some())?;
+        if self.response.is_some() || self.position >= ranges.size() {
+            return Ok(false);
+        }
+        let has_parts = ranges.start().is_some();
+        if let Some(chunk) = ranges.next_chunk()? {
+            self.accept(chunk)?;
+            return Ok(true);
+        }
+        if has_parts {
+            debug!(url = %redact(self.location.as_str()), "a range has failed");
+            self.ranges = None;
+        }
+        self.connect(None)?;
+        Ok(false)
     }
 
     fn accept(&mut self, mut chunk: Bytes) -> Result<(), ChannelError> {
@@ -163,6 +207,12 @@ impl Stream<'_> {
         // No index, archive or shard starts with `<`.
         if self.position == 0 && chunk.trim_ascii_start().starts_with(b"<") {
             return Err(ChannelError::Html(self.url.to_string()));
+        }
+        // The response runs on into the first part, which has those bytes too.
+        if self.response.is_some()
+            && let Some(start) = self.ranges.as_ref().and_then(Ranges::start)
+        {
+            chunk.truncate(usize::try_from(start - self.position).unwrap_or(usize::MAX));
         }
         if !chunk.is_empty() {
             self.reconnects_without_progress = 0;

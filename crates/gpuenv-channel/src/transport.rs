@@ -7,6 +7,7 @@ use std::{
 
 use reqwest::{Response, StatusCode, header::HeaderMap};
 
+use reqwest_middleware::RequestBuilder;
 use tokio::runtime::Runtime;
 use tracing::debug;
 use url::Url;
@@ -14,6 +15,7 @@ use url::Url;
 use crate::{
     credentials::redact,
     error::ChannelError,
+    hosts::Hosts,
     http_client::{self, RegistryPorts, Roots},
     retry,
     retry::{certificate_problem, describe},
@@ -22,6 +24,7 @@ use crate::{
 
 pub(crate) struct Transport {
     pub settings: NetworkSettings,
+    pub hosts: Hosts,
     registry_ports: RegistryPorts,
     client_without_roots: OnceLock<Result<http_client::Clients, String>>,
     client_with_roots: OnceLock<Result<http_client::Clients, String>>,
@@ -86,6 +89,7 @@ impl Transport {
         }
         Self {
             settings,
+            hosts: Hosts::default(),
             registry_ports: RegistryPorts::default(),
             client_without_roots: OnceLock::new(),
             client_with_roots: OnceLock::new(),
@@ -107,6 +111,15 @@ impl Transport {
         self.with_retries(url, location, |clients| {
             self.get_once(url, location, headers, clients)
         })
+    }
+
+    /// A GET request that is not retried, to a location that has answered before.
+    pub(crate) fn request(&self, location: &Url) -> Result<RequestBuilder, ChannelError> {
+        let roots = match self.client_with_roots.get() {
+            Some(_) => Roots::Loaded,
+            None => Roots::Skipped,
+        };
+        Ok(self.client(roots)?.for_channels.get(location.clone()))
     }
 
     /// Repeats a request for as long as it fails in a way that may pass.
@@ -172,6 +185,9 @@ impl Transport {
             .wait_for(url, request.send())
             .map_err(Failure::permanent)?;
         let response = sent.map_err(|error| Failure::of_connection(url, &error))?;
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            self.hosts.of(location).refuse_extra_connections();
+        }
         if response.status().is_success() || response.status() == StatusCode::NOT_MODIFIED {
             Ok(response)
         } else {
@@ -220,7 +236,7 @@ impl Transport {
             .map_err(|cause| ChannelError::Settings(cause.clone()))
     }
 
-    fn runtime(&self) -> Result<&Runtime, ChannelError> {
+    pub(crate) fn runtime(&self) -> Result<&Runtime, ChannelError> {
         self.runtime
             .get_or_init(start_runtime)
             .as_ref()

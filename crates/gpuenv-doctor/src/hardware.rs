@@ -78,6 +78,8 @@ fn finding(
     let code = match concern.flaw {
         // An environment is often examined on a login node, or while an image is built.
         Flaw::NoGpu => return None,
+        Flaw::OtherVendor(_) if !examination.target.has_gpu() => return None,
+        Flaw::OtherVendor(_) => FindingCode::Unsuitable,
         Flaw::OldDriver(_)
         | Flaw::UnreadableLibraries(_)
         | Flaw::NoKernels {

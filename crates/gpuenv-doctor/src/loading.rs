@@ -31,6 +31,8 @@ pub(crate) fn check(
         findings.extend(libraries.check_modules(wheel));
         if examination.target.gpu().is_some() {
             findings.extend(libraries.check_undeclared(wheel));
+        }
+        if examination.target.has_gpu() {
             findings.extend(c_compiler(examination, wheel));
         }
     }

@@ -41,7 +41,9 @@ impl Examination<'_> {
 
         let kernels = packages
             .into_iter()
-            .filter(|package| !package.note.kernels.is_empty())
+            .filter(|package| {
+                !package.note.kernels.is_empty() || !package.note.kernels.amd.is_absent()
+            })
             .map(|package| (package.name, package.note.kernels))
             .collect();
         Ok(Report { kernels, findings })

@@ -115,7 +115,7 @@ pub(crate) fn refuse_unsuitable<'a>(
         error =
             error.hint("ask for another version or build, or name the right machine with `--gpu`");
     }
-    Err(error.hint("`--allow-unsuitable` goes ahead all the same"))
+    Err(error.hint("`--allow-unsuitable` goes ahead anyway"))
 }
 
 /// For a check that comes after the plan has been shown.

@@ -2,7 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use gpuenv_channel::{ChannelNames, Client};
@@ -70,6 +73,10 @@ pub struct Engine {
     frontend: Arc<dyn Frontend>,
     pub(crate) builds_around_files: bool,
     pub(crate) allows_unsuitable: bool,
+    /// Targets get NVIDIA's forward-compatibility library where one serves them.
+    pub(crate) wants_compat: bool,
+    /// `--gpu` has named a GeForce card. A target keeps only the capability, which others share.
+    pub(crate) names_consumer_card: Arc<AtomicBool>,
     /// The numbers after the `2.` of a base image's glibc, which counts in place of this machine's.
     pub(crate) base_glibc: Option<u32>,
     /// It holds unless `exclude_newer` is set.
@@ -138,6 +145,8 @@ impl Engine {
             frontend,
             builds_around_files: false,
             project_date: None,
+            wants_compat: false,
+            names_consumer_card: Arc::default(),
             base_glibc: None,
             allows_unsuitable: options.allow_unsuitable,
         })
@@ -147,6 +156,9 @@ impl Engine {
     /// environment's.
     pub fn for_environment(&self, environment: &Environment) -> Result<Self> {
         let mut engine = self.clone();
+        engine.wants_compat |= gpuenv_prefix::activation::asks_for_compat(
+            &environment.variables().unwrap_or_default(),
+        );
         let Some(mut settings) = self.settings.for_environment(&environment.prefix)? else {
             return Ok(engine);
         };
@@ -224,7 +236,14 @@ impl Engine {
 
     /// This machine, as a place for packages of that platform.
     pub fn machine(&self, platform: Subdir) -> Result<Machine<'_>> {
-        Ok(Machine::new(&self.settings, &self.probe, platform)?.in_image(self.base_glibc))
+        let mut machine =
+            Machine::new(&self.settings, &self.probe, platform)?.in_image(self.base_glibc);
+        machine.wants_compat = self.wants_compat && !self.names_consumer_card.load(Relaxed);
+        Ok(machine)
+    }
+
+    pub(crate) fn driver_probe(&self) -> &DriverProbe {
+        &self.probe
     }
 
     pub(crate) fn probe_program(&self) -> Option<&Path> {

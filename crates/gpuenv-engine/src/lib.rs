@@ -79,6 +79,7 @@ mod audit;
 mod cache;
 mod change;
 mod channels;
+mod compat;
 mod cutoff;
 mod engine;
 mod environments;
@@ -124,7 +125,7 @@ pub use launching::{
     LoadedFatbin, launch,
 };
 pub use lock::{LockRequest, WrittenLock, check_lock, is_projects_lock, lock};
-pub use machine::{Machine, NamedTarget, cuda_packages, parse_gpu_flag};
+pub use machine::{Machine, NamedTarget, cuda_packages, gpu_packages, parse_gpu_flag};
 pub use packing::{DEFAULT_BASE, PackInput, PackRequest, Packed, pack};
 pub use plan::{Cleanup, LockedTarget, Outcome, PackageSource, Plan, Proposal, Status};
 pub use project::{

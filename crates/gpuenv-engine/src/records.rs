@@ -13,10 +13,10 @@ use rattler_conda_types::{RepoDataRecord, Subdir};
 
 use crate::error::{Error, ErrorCode, Result};
 
-/// Whether the record is a CUDA build by its own fields, and so may hold kernels itself.
-pub(crate) fn is_cuda(record: &RepoDataRecord) -> bool {
+/// Whether the record is a GPU build by its own fields, and so may hold kernels itself.
+pub(crate) fn is_gpu_build(record: &RepoDataRecord) -> bool {
     let (variant, _) = variant_of(&record.package_record);
-    variant == Variant::CUDA
+    variant.is_for_gpu()
 }
 
 /// Among packages that were not solved for, those whose variant matters to the user: frameworks

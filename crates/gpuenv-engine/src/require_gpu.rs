@@ -11,7 +11,7 @@ use crate::{
 impl PackageRequest {
     /// Whether a CPU fallback is an error on this target.
     pub(crate) fn requires_gpu(&self, engine: &Engine, target: &Target) -> bool {
-        self.require_gpu || (self.requires_gpu_by_setting(engine) && target.gpu().is_some())
+        self.require_gpu || (self.requires_gpu_by_setting(engine) && target.has_gpu())
     }
 
     pub(crate) fn requires_gpu_by_setting(&self, engine: &Engine) -> bool {

@@ -15,6 +15,7 @@ use object::{
     read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable},
 };
 
+use crate::amd::bundle::read_bundles;
 use crate::fatbin::read_without_empty_modules;
 
 /// What was read from one executable or shared library.
@@ -98,7 +99,13 @@ fn read_parts(mut file: impl Read + Seek, with_kernels: bool) -> Option<Binary> 
     if !with_kernels {
         return Some(binary);
     }
-    let fatbins = fatbin_sections(&sections, endian);
+    // `__nv_relfatbin` counts too, because the driver can link its PTX at load time.
+    let fatbins = sections_named(&sections, endian, &[".nv_fatbin", "__nv_relfatbin"]);
+    let bundles = sections_named(&sections, endian, &[".hip_fatbin"]);
+    // Newer ROCm libraries only point to files that hold their kernels.
+    binary.kernels.amd.incomplete = sections
+        .section_by_name(endian, b".rocm_kpack_ref")
+        .is_some();
 
     // Each fatbin header is read only once, so the cache would be of no use for them.
     let mut file = cache.into_inner();
@@ -106,6 +113,12 @@ fn read_parts(mut file: impl Read + Seek, with_kernels: bool) -> Option<Binary> 
         let kernels = read_without_empty_modules(&mut file, fatbin.offset, fatbin.size)
             .unwrap_or_else(Kernels::not_understood);
         binary.kernels.merge(kernels);
+    }
+    for bundle in bundles {
+        binary
+            .kernels
+            .amd
+            .merge(read_bundles(&mut file, bundle.offset, bundle.size));
     }
     Some(binary)
 }
@@ -141,19 +154,35 @@ fn read_dynamic_section<'data, R: ReadRef<'data>>(
     Some(binary)
 }
 
-/// The sections that hold GPU code.
-fn fatbin_sections<'data, R: ReadRef<'data>>(
+/// The text of the note in which NVIDIA's forward-compatibility library lists the drivers that it works with.
+pub fn read_compat_note(path: &Path) -> Option<Vec<u8>> {
+    let cache = ReadCache::new(open(path)?);
+    let header = FileHeader64::<Endianness>::parse(&cache).ok()?;
+    let endian = header.endian().ok()?;
+    let (_, section) = header
+        .sections(endian, &cache)
+        .ok()?
+        .section_by_name(endian, b".note.cuda.fwd_compatibility")?;
+    let bytes = section.data(endian, &cache).ok()?;
+    // The note's own header is of a fixed size, and its JSON follows the vendor's name.
+    let text = bytes
+        .get(12..)?
+        .split(|byte| *byte == 0)
+        .find(|part| part.starts_with(b"{"))?;
+    Some(text.to_vec())
+}
+
+fn sections_named<'data, R: ReadRef<'data>>(
     sections: &SectionTable<'data, FileHeader64<Endianness>, R>,
     endian: Endianness,
+    names: &[&str],
 ) -> Vec<SectionRange> {
     let mut ranges = Vec::new();
     for section in sections.iter() {
-        // `__nv_relfatbin` counts too, because the driver can link its PTX at load time.
-        let is_fatbin = matches!(
-            sections.section_name(endian, section),
-            Ok(b".nv_fatbin" | b"__nv_relfatbin")
-        );
-        if is_fatbin && let Some((offset, size)) = section.file_range(endian) {
+        let name = sections.section_name(endian, section).unwrap_or_default();
+        if names.iter().any(|wanted| wanted.as_bytes() == name)
+            && let Some((offset, size)) = section.file_range(endian)
+        {
             ranges.push(SectionRange { offset, size });
         }
     }

@@ -8,6 +8,7 @@
 //!
 //! What those findings mean for a target is for `gpuenv-model` to say.
 
+pub mod amd;
 mod devices;
 mod driver_api;
 pub mod elf;

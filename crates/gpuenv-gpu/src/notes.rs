@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use crate::elf::{self, Binary};
 
 /// The name holds the format's version.
-const FOLDER: &str = "binaries-1";
+const FOLDER: &str = "binaries-2";
 /// An offline cache may have only these notes, by which its builds were chosen.
-const OLDER_FOLDERS: [&str; 2] = ["wheel-binaries-1", "kernels-1"];
+const OLDER_FOLDERS: [&str; 3] = ["binaries-1", "wheel-binaries-1", "kernels-1"];
 
 /// What all the binaries of one package or wheel hold and need.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -54,6 +54,8 @@ pub fn audit<'a>(
             {
                 continue;
             }
+            // A library only follows the package that brought it.
+            Fit::Degraded(Flaw::OtherVendor(_)) if package.facts.is_library => continue,
             Fit::Degraded(flaw) => (flaw, false),
             Fit::Fails(flaw) => (flaw, true),
         };
@@ -84,7 +86,11 @@ impl Concern<'_> {
 
     /// Whether `--require-gpu` refuses it.
     pub fn leaves_gpu_unused(&self) -> bool {
-        self.fails || matches!(self.flaw, Flaw::CpuBuild | Flaw::NoGpu)
+        self.fails
+            || matches!(
+                self.flaw,
+                Flaw::CpuBuild | Flaw::NoGpu | Flaw::OtherVendor(_)
+            )
     }
 
     /// `subject` names the package, and is usually its label.
@@ -105,7 +111,12 @@ impl Concern<'_> {
                 ": at best the driver compiles its kernels on first use".into()
             }
             (Flaw::CpuBuild, _) => ", so it will not use the GPU".into(),
-            (Flaw::NoGpu, _) => ", but the target has no GPU; `--gpu` names another machine".into(),
+            (Flaw::OtherVendor(_), Target::Cuda(_) | Target::Rocm(_)) => {
+                ", and the target's GPU is another vendor's".into()
+            }
+            (Flaw::NoGpu | Flaw::OtherVendor(_), _) => {
+                ", but the target has no GPU; `--gpu` names another machine".into()
+            }
             _ => String::new(),
         };
         let others = match self.others[..] {
@@ -126,8 +137,10 @@ impl Concern<'_> {
             Flaw::NoKernels { .. } => WarningCode::NoKernelImage,
             Flaw::OnlyPtx(_) | Flaw::Predates { .. } => WarningCode::JitOnly,
             Flaw::UnreadableLibraries(_) => WarningCode::DriverTooOld,
+            Flaw::OtherVendor(_) if self.fails => WarningCode::Unsuitable,
+            Flaw::OtherVendor(_) if target.has_gpu() => WarningCode::CpuFallback,
             Flaw::CpuBuild => WarningCode::CpuFallback,
-            Flaw::NoGpu => WarningCode::CudaWithoutGpu,
+            Flaw::NoGpu | Flaw::OtherVendor(_) => WarningCode::CudaWithoutGpu,
         };
         let name = self.package.name.as_str();
         Warning::new(code, self.message(&self.package.label, target))

@@ -39,6 +39,7 @@ pub struct Facts {
     /// The names of the cards that have each capability.
     cards: BTreeMap<Capability, Vec<String>>,
     pub(crate) card_words: CardWords,
+    pub compat: Compat,
     pub jetson: Jetson,
     pub toolchain: Toolchain,
     pub packages: Packages,
@@ -104,6 +105,26 @@ pub struct UndeclaredLibraries {
 pub(crate) struct CardWords {
     pub before: Vec<String>,
     pub after: Vec<String>,
+}
+
+/// NVIDIA's forward-compatibility libraries. `facts.toml` explains each field.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compat {
+    pub package: String,
+    pub folder: String,
+    pub(crate) consumer_cards: Names,
+    pub data_centre_devices: Vec<Capability>,
+    pub releases: Vec<CompatRelease>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CompatRelease {
+    pub version: String,
+    pub cuda: CudaVersion,
+    /// The branches of the host's driver that it works with.
+    pub branches: Vec<u32>,
 }
 
 /// What sets NVIDIA's Jetson boards apart from Arm servers.
@@ -405,6 +426,14 @@ impl Facts {
             .iter()
             .rfind(|release| release.driver <= branch)
             .map(|release| release.cuda)
+    }
+
+    /// The first driver branch that reports this CUDA version.
+    pub fn branch_of(&self, cuda: CudaVersion) -> Option<u32> {
+        self.releases
+            .iter()
+            .find(|release| release.cuda == cuda)
+            .map(|release| release.driver)
     }
 
     /// Describes the driver that a CUDA version needs, as in "CUDA 12.0 (driver 525 or newer)".

@@ -9,6 +9,7 @@ use crate::{
     facts::{FACTS, WheelRow},
     gpu::Gpu,
     kernels::{Kernels, Verdict},
+    rocm::{RocmIndex, TargetId},
     target::Target,
     variant::Variant,
     version::{Capability, CudaVersion},
@@ -26,6 +27,10 @@ pub struct BuildFacts {
     pub hands_ptx_to_driver: bool,
     /// It is one of the vendor's own libraries. Its users may never call the code that it lacks.
     pub is_library: bool,
+    /// It is of no use without its vendor's GPU. Other GPU builds go on working on the CPU.
+    pub needs_its_gpu: bool,
+    /// The index of PyTorch's that it is from, if that is one for ROCm.
+    pub rocm_index: Option<&'static RocmIndex>,
     /// The oldest device that this release supports, where that is newer than its toolkit's.
     pub device_floor: Option<Capability>,
     /// The oldest device that the builds on its index have code for.
@@ -75,6 +80,8 @@ pub enum Flaw {
     UnreadableLibraries(String),
     CpuBuild,
     NoGpu,
+    /// It is a build of this kind, and the target has no GPU of that vendor.
+    OtherVendor(Variant),
 }
 
 impl BuildFacts {
@@ -136,6 +143,7 @@ impl fmt::Display for Flaw {
                 device.sm()
             ),
             Self::CpuBuild => f.write_str("is a CPU build"),
+            Self::OtherVendor(variant) => write!(f, "is a {variant} build"),
             Self::NoGpu => f.write_str("needs an NVIDIA GPU"),
         }
     }
@@ -145,7 +153,11 @@ impl fmt::Display for Flaw {
 pub fn fit(name: &str, build: &BuildFacts, target: &Target) -> Fit {
     let on_target = match target {
         Target::None if build.variant == Variant::CUDA => Fit::Degraded(Flaw::NoGpu),
+        Target::None | Target::Cuda(_) if build.variant == Variant::ROCM => {
+            Fit::Degraded(Flaw::OtherVendor(Variant::ROCM))
+        }
         Target::None => Fit::Runs,
+        Target::Rocm(devices) => fit_on_amd(build, devices),
         Target::Cuda(gpu) => fit_on_nvidia(name, build, gpu),
     };
     match (&build.unmet_demand, on_target) {
@@ -153,6 +165,36 @@ pub fn fit(name: &str, build: &BuildFacts, target: &Target) -> Fit {
         (Some(Flaw::NoGpu), _) => Fit::Degraded(Flaw::NoGpu),
         (Some(flaw), _) => Fit::Fails(flaw.clone()),
         (None, other) => other,
+    }
+}
+
+fn fit_on_amd(build: &BuildFacts, devices: &[TargetId]) -> Fit {
+    let read = build
+        .kernels
+        .as_ref()
+        .map(|kernels| kernels.amd.clone())
+        .filter(|code| !code.is_absent());
+    let is_foreseen = read.is_none();
+    if let Some(code) = read.or_else(|| build.rocm_index.map(RocmIndex::code)) {
+        return match code.explain_unserved(devices) {
+            Some(clause) => Fit::Fails(Flaw::NoKernels {
+                clause,
+                needs_newer_driver: false,
+                is_foreseen,
+            }),
+            None if is_foreseen || code.incomplete => Fit::Unknown,
+            None => Fit::Runs,
+        };
+    }
+    let for_nvidia = Flaw::OtherVendor(Variant::CUDA);
+    match build.variant {
+        Variant::CUDA if build.needs_its_gpu || build.unmet_demand == Some(Flaw::NoGpu) => {
+            Fit::Fails(for_nvidia)
+        }
+        Variant::CUDA => Fit::Degraded(for_nvidia),
+        Variant::Cpu => Fit::Degraded(Flaw::CpuBuild),
+        Variant::Neutral => Fit::Runs,
+        Variant::For(_) => Fit::Unknown,
     }
 }
 

@@ -11,8 +11,10 @@ const USUAL_DRIVER: CudaVersion = CudaVersion::new(12, 2);
 /// An NVIDIA driver and the devices behind it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Gpu {
-    /// The CUDA version that the driver reports.
+    /// The CUDA version that programs see: the driver's, or that of a forward-compatibility library.
     pub driver: CudaVersion,
+    /// With such a library, the version that the driver itself reports.
+    pub host_driver: Option<CudaVersion>,
     /// Weakest first, each once. Empty when the devices are not known.
     pub devices: Vec<Capability>,
 }
@@ -22,7 +24,11 @@ impl Gpu {
         let mut devices: Vec<_> = devices.into_iter().collect();
         devices.sort();
         devices.dedup();
-        Self { driver, devices }
+        Self {
+            driver,
+            host_driver: None,
+            devices,
+        }
     }
 
     /// These devices with the usual driver, or with the first that knows them all if that is later.

@@ -26,10 +26,12 @@
 
 mod audit;
 mod cards;
+mod compat;
 pub mod facts;
 mod fit;
 mod gpu;
 pub mod kernels;
+pub mod rocm;
 mod target;
 pub mod toolchain;
 mod variant;
@@ -38,6 +40,7 @@ mod warning;
 pub mod wheel_facts;
 
 pub use audit::{Concern, Package, audit, lost_gpu};
+pub use compat::is_consumer_card;
 pub use fit::{BuildFacts, Fit, Flaw, fit};
 pub use gpu::Gpu;
 pub use target::{Target, TargetError, names_only_devices, parse_device, parse_driver};

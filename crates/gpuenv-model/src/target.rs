@@ -4,10 +4,14 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use std::collections::BTreeSet;
+
 use crate::{
     cards::capability_of_card,
     facts::FACTS,
     gpu::Gpu,
+    rocm::TargetId,
+    variant::Variant,
     version::{Capability, CudaVersion},
 };
 
@@ -17,12 +21,15 @@ const HIGHEST_DRIVER_BRANCH: u32 = 9999;
 /// The machine that an environment is for.
 ///
 /// As text it is `none`, or a driver's CUDA version followed by any devices: `13.0,v100,sm_90`.
-/// For devices alone, as in `v100`, a driver is assumed.
+/// For devices alone, as in `v100`, a driver is assumed. `12.4+13.1` is a driver for CUDA 12.4 under
+/// a forward-compatibility library for 13.1. AMD's devices stand alone, as in `mi300x,gfx90a`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Target {
     None,
     Cuda(Gpu),
+    /// Sorted, each once, and never empty.
+    Rocm(Vec<TargetId>),
 }
 
 /// Why a text is not a target.
@@ -32,19 +39,52 @@ pub enum TargetError {
     DriverNumber { text: String, cuda: CudaVersion },
     #[error("`{0}` is not a CUDA version such as 12.4")]
     Version(String),
-    #[error("`{0}` is neither a compute capability such as sm_86 nor a known card such as a100")]
+    #[error(
+        "`{0}` is neither a compute capability such as sm_86 nor a known card such as a100, mi300x or gfx942"
+    )]
     Device(String),
+    #[error(
+        "`{0}` is an AMD GPU, and cannot share a target with a CUDA version or an NVIDIA card; a lock takes one `--gpu` for each"
+    )]
+    TwoVendors(String),
 }
 
 impl Target {
+    /// The NVIDIA GPU, for the rules that are about CUDA.
     pub fn gpu(&self) -> Option<&Gpu> {
         match self {
-            Self::None => None,
+            Self::None | Self::Rocm(_) => None,
             Self::Cuda(gpu) => Some(gpu),
         }
     }
 
-    /// The GPU, if its devices are known. Kernels can be judged only against known devices.
+    /// The kind of build that uses the target's GPU.
+    pub fn gpu_variant(&self) -> Option<Variant> {
+        match self {
+            Self::None => None,
+            Self::Cuda(_) => Some(Variant::CUDA),
+            Self::Rocm(_) => Some(Variant::ROCM),
+        }
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        self.gpu_variant().is_some()
+    }
+
+    /// The names of its devices, of any vendor. Kernels can be judged only if there are some.
+    pub fn device_names(&self) -> Vec<String> {
+        match self {
+            Self::None => Vec::new(),
+            Self::Cuda(gpu) => gpu.devices.iter().map(|device| device.sm()).collect(),
+            Self::Rocm(devices) => devices.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub fn knows_devices(&self) -> bool {
+        !self.device_names().is_empty()
+    }
+
+    /// The NVIDIA GPU, if its devices are known. Kernels can be judged only against known devices.
     pub fn gpu_with_devices(&self) -> Option<&Gpu> {
         self.gpu().filter(|gpu| !gpu.devices.is_empty())
     }
@@ -132,21 +172,46 @@ impl FromStr for Target {
             return Ok(Self::None);
         }
         let mut parts = text.split(',');
+        if let Some(amd) = parts
+            .clone()
+            .find(|part| TargetId::of_device(part).is_some())
+        {
+            let refuse = |part: &str| match parse_device(part) {
+                Err(unknown) if parse_driver(part).is_err() => unknown,
+                _ => TargetError::TwoVendors(amd.trim().to_owned()),
+            };
+            let devices = parts.map(|part| TargetId::of_device(part).ok_or_else(|| refuse(part)));
+            return Ok(Self::Rocm(Vec::from_iter(
+                devices.collect::<Result<BTreeSet<_>, _>>()?,
+            )));
+        }
         if names_only_devices(text) {
             let devices = parts.map(parse_device).collect::<Result<_, _>>()?;
             return Ok(Self::Cuda(Gpu::with_assumed_driver(devices)));
         }
-        let driver = parse_driver(parts.next().unwrap_or_default())?;
+        let drivers = parts.next().unwrap_or_default();
+        let (host_driver, driver) = match drivers.split_once('+') {
+            Some((host, library)) => (Some(parse_driver(host)?), parse_driver(library)?),
+            None => (None, parse_driver(drivers)?),
+        };
         let devices = parts.map(parse_device).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self::Cuda(Gpu::new(driver, devices)))
+        Ok(Self::Cuda(Gpu {
+            host_driver,
+            ..Gpu::new(driver, devices)
+        }))
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(gpu) = self.gpu() else {
-            return f.write_str("none");
+        let gpu = match self {
+            Self::None => return f.write_str("none"),
+            Self::Rocm(_) => return f.write_str(&self.device_names().join(",")),
+            Self::Cuda(gpu) => gpu,
         };
+        if let Some(host_driver) = gpu.host_driver {
+            write!(f, "{host_driver}+")?;
+        }
         write!(f, "{}", gpu.driver)?;
         for device in &gpu.devices {
             write!(f, ",{}", device.sm())?;

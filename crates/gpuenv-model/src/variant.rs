@@ -18,9 +18,11 @@ pub enum Variant {
 impl Variant {
     pub const CUDA: Self = Self::For(Accelerator::Cuda);
 
-    /// Whether it is for an accelerator other than CUDA, such as ROCm.
-    pub fn is_other_accelerator(self) -> bool {
-        matches!(self, Self::For(_)) && self != Self::CUDA
+    pub const ROCM: Self = Self::For(Accelerator::Rocm);
+
+    /// Whether it is for some accelerator.
+    pub fn is_for_gpu(self) -> bool {
+        matches!(self, Self::For(_))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the user should know about a command that goes ahead all the same.
+//! What the user should know about a command that goes ahead anyway.
 
 use serde::Serialize;
 

@@ -13,6 +13,7 @@ use crate::{
     kernels::Architecture,
     version::{Capability, CudaVersion},
 };
+use crate::{rocm::ROCM, target::Target};
 
 impl Facts {
     /// Grouped by project, oldest first.
@@ -56,8 +57,29 @@ impl crate::facts::MovableFramework {
         format!("{}{}=={release}.*", self.wheel, extra.unwrap_or_default())
     }
 
-    /// The starts of the versions on PyPI that have machine code for the GPU, oldest first.
-    pub fn releases_for(&self, gpu: &Gpu) -> Vec<String> {
+    /// The starts of the versions that have machine code for the target's GPU, oldest first.
+    pub fn releases_for(&self, target: &Target) -> Vec<String> {
+        match target {
+            Target::Cuda(gpu) => self.releases_for_nvidia(gpu),
+            Target::Rocm(devices) if FACTS.packages.is_torch(&self.wheel) => {
+                let indexes = ROCM
+                    .indexes
+                    .iter()
+                    .rev()
+                    .filter(|index| index.may_serve(devices));
+                let mut releases = Vec::new();
+                for release in indexes.flat_map(|index| &index.releases) {
+                    if !releases.contains(release) {
+                        releases.push(release.clone());
+                    }
+                }
+                releases
+            }
+            Target::Rocm(_) | Target::None => Vec::new(),
+        }
+    }
+
+    fn releases_for_nvidia(&self, gpu: &Gpu) -> Vec<String> {
         let serves = |below: Option<Capability>| {
             below.is_none_or(|below| gpu.devices.iter().all(|device| *device < below))
         };
@@ -88,7 +110,7 @@ impl crate::facts::MovableFramework {
             .iter()
             .filter_map(|release| release.below)
             .any(|below| gpu.devices.iter().any(|device| *device >= below));
-        self.releases_for(gpu)
+        self.releases_for_nvidia(gpu)
             .into_iter()
             .next()
             .filter(|_| is_new_card)

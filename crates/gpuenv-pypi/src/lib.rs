@@ -44,3 +44,4 @@ pub use resolver::{Graph, Session, Tools, Uv, UvSetup, find_resolver_wheel, is_s
 
 /// The folders of gpuenv's cache that hold only what this crate can fetch again.
 pub const CACHE_FOLDERS: [&str; 2] = [network::UV_CACHE, indexes::PAGE_CACHE];
+pub use choice::missing_device;

@@ -38,7 +38,7 @@ pub fn search(
 ) -> Vec<Listed> {
     let installed = InstalledRecords::new(&[]);
     let problem = Problem::new(Vec::new(), target.clone(), virtual_packages.to_vec());
-    let pool = CandidatePool::new(catalog, &installed);
+    let pool = CandidatePool::new(catalog, &installed).for_target(target);
     let machine = Machine::new(&pool, &problem);
 
     let mut found = Vec::new();
@@ -49,7 +49,10 @@ pub fn search(
         let variants = pool.variants(name);
         for id in pool.matching_spec(name, &spec.matcher).into_iter().rev() {
             let fit = fit(&spec.name, &facts_with_demands(&machine, id), target);
-            let lacks_gpu = (fit.flaw() == Some(&Flaw::NoGpu)).then_some(Flaw::NoGpu);
+            let lacks_gpu = fit
+                .flaw()
+                .filter(|flaw| matches!(flaw, Flaw::NoGpu | Flaw::OtherVendor(_)))
+                .cloned();
             found.extend(pool.record(id).map(|record| Listed {
                 record,
                 variant: variants[id.index],
@@ -163,8 +166,11 @@ impl Solution {
     pub fn is_variant_stated(&self, package: &str, stated: &[Spec]) -> bool {
         // A build string says nothing of the variant unless its package has several.
         let names_other_variant = |spec: &Spec| {
-            let is_other_variant =
-                |choice: &Choice| choice.name == spec.name && choice.variant != Variant::CUDA;
+            let is_other_variant = |choice: &Choice| {
+                choice.name == spec.name
+                    && choice.variant != Variant::CUDA
+                    && choice.variant != Variant::ROCM
+            };
             picks_variant(spec)
                 && (says_cpu(&spec.name) || self.choices.iter().any(is_other_variant))
         };

@@ -62,7 +62,7 @@ fn with_outcome<T>(
     progress("a first answer");
     let resolver = Resolver::default();
     let installed = InstalledRecords::new(&problem.installed);
-    let pool = CandidatePool::new(catalog, &installed);
+    let pool = CandidatePool::new(catalog, &installed).for_target(&problem.target);
     let constraints = HardConstraints::new(&pool, problem)?;
     let policy = VariantPolicy::new(&constraints);
     let ranking = Ranking::new(&policy);

@@ -90,7 +90,7 @@ pub fn decide<E: From<SolveError>>(
     } else if let Some(target) = machine()? {
         (target, Origin::Machine)
     } else if let Some(target) = &last_solved_for
-        && target.gpu().is_some()
+        && target.has_gpu()
         && !command.is_auto
     {
         (target.clone(), Origin::LastSolve)
@@ -178,7 +178,7 @@ impl Command {
 
     /// Whether this command makes the environment forget a target that was stated earlier.
     fn forgets(&self, target: &Target) -> bool {
-        self.is_auto || (self.asks_for_cuda && *target == Target::None)
+        self.is_auto || (self.asks_for_cuda && target.gpu().is_none())
     }
 }
 
@@ -198,7 +198,7 @@ fn target_by_cpu_marker(specs: &[Spec]) -> Option<Target> {
 /// Whether the spec is a marker that cannot hold on the target.
 fn contradicts(spec: &Spec, target: &Target) -> bool {
     match Marker::of(spec) {
-        Some(Marker::Cpu) => target.gpu().is_some(),
+        Some(Marker::Cpu) => target.has_gpu(),
         Some(Marker::Cuda(range)) => match target.gpu() {
             Some(gpu) => range.low > gpu.newest_toolkit(),
             None => true,
@@ -222,6 +222,7 @@ fn refuse_contradictions(specs: &[Spec], flag: Option<&Target>) -> Result<(), So
     if let Some(target) = flag {
         let opposite = match target {
             Target::Cuda(_) => cpu_marker,
+            Target::Rocm(_) => cpu_marker.or(cuda_marker),
             Target::None => cuda_marker,
         };
         if let Some(marker) = opposite {

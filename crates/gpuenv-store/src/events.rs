@@ -163,7 +163,7 @@ impl fmt::Display for Event {
                 let (named, others) = paths.split_at(paths.len().min(MAX_PATHS_NAMED));
                 write!(
                     f,
-                    "these are no package's, so they stay in {}: {}",
+                    "no package owns these files, so they stay in {}: {}",
                     prefix.display(),
                     named.join(", ")
                 )?;

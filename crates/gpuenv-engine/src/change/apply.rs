@@ -120,6 +120,7 @@ fn finish(
         };
         carry_files(source, &plan.environment, carrying)?;
     }
+    crate::compat::confirm_on_this_machine(engine, plan)?;
     if let Some(builder) = builder {
         builder.build()?;
     }

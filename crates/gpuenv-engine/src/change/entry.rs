@@ -1,5 +1,6 @@
 //! Where a change starts: the repairs that must come first, and then the pipeline.
 
+use gpuenv_prefix::activation::asks_for_compat;
 use gpuenv_store::is_damaged_record;
 
 use super::{hold::Hold, pipeline::change_held, power_cut::heal};
@@ -12,7 +13,12 @@ use crate::{
 
 /// Carries out a request wholly, or leaves the environment as it was.
 pub fn change(engine: &Engine, request: &Request) -> Result<Outcome> {
-    let engine = &engine.for_environment(&request.environment)?;
+    let mut own = engine.for_environment(&request.environment)?;
+    if let Action::Packages(packages) = &request.action {
+        let is_remembered = own.wants_compat && packages.intent != Intent::Create;
+        own.wants_compat = is_remembered || asks_for_compat(&packages.inputs.variables);
+    }
+    let engine = &own;
     engine.refuse_unsupported_settings()?;
     match &request.action {
         Action::Clone(source) => heal(engine, &engine.environments().locate(Some(source))?)?,

@@ -155,11 +155,7 @@ impl<'a> Fetcher<'a> {
     /// A new environment's transaction can check the cache on a core that linking leaves idle.
     fn may_check_cache_later(&self, proposal: &Proposal) -> bool {
         // The kernel check would remember what it read in a damaged package.
-        let reads_kernels = proposal
-            .plan
-            .target()
-            .and_then(Target::gpu_with_devices)
-            .is_some();
+        let reads_kernels = proposal.plan.target().is_some_and(Target::knows_devices);
         let makes_environment = self.hold.guard().is_some() && proposal.plan.installed.is_none();
         makes_environment
             && proposal.downloads.is_empty()

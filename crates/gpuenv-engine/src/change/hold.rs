@@ -105,5 +105,5 @@ fn refuse_frozen(environment: &Environment) -> Result<()> {
     if !reason.is_empty() {
         message += &format!(": {reason}");
     }
-    Err(Error::new(ErrorCode::Frozen, message).hint("`--override-frozen` changes it all the same"))
+    Err(Error::new(ErrorCode::Frozen, message).hint("`--override-frozen` changes it anyway"))
 }

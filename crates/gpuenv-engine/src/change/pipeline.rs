@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    error::Result,
+    error::{Error, ErrorCode, Result},
     frontend::Event,
     plan::{Outcome, Proposal, Status},
     planning::{self, Feedback, already_satisfied},
@@ -36,11 +36,37 @@ pub(crate) fn change_held(engine: &Engine, hold: &Hold, request: &Request) -> Re
         }
     }
     let (proposal, status) = plan_until_applied(engine, hold, request)
-        .map_err(|error| mention_setting(engine, request, error))?;
+        .map_err(|error| offer_compat(engine, request, mention_setting(engine, request, error)))?;
     Ok(Outcome::Planned {
         proposal: Box::new(proposal),
         status,
     })
+}
+
+fn offer_compat(engine: &Engine, request: &Request, error: Error) -> Error {
+    let Action::Packages(packages) = &request.action else {
+        return error;
+    };
+    let target = || {
+        Some(
+            engine
+                .machine(crate::records::native_platform().ok()?)
+                .ok()?
+                .target_to_read_for(packages.gpu.as_ref(), None),
+        )
+    };
+    let is_about_builds = matches!(
+        error.code,
+        ErrorCode::Unsolvable | ErrorCode::Unsuitable | ErrorCode::CpuFallback
+    );
+    match is_about_builds
+        .then(target)
+        .flatten()
+        .and_then(|target| crate::compat::offer(&target, &error.message))
+    {
+        Some(offer) => error.hint(offer),
+        None => error,
+    }
 }
 
 /// The only way back is to plan again, when a check has found something that planning could not

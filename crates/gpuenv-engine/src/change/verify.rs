@@ -43,13 +43,14 @@ pub(super) fn verify(
         feedback.has_corrected_guesses = true;
         return Ok(Verdict::KnewTooLittle);
     }
-    let Some(target) = plan.target().filter(|target| target.gpu().is_some()) else {
+    crate::compat::check_download(plan, &fetched.packages)?;
+    let Some(target) = plan.target().filter(|target| target.has_gpu()) else {
         return Ok(Verdict::Sound);
     };
     if learns_from_wheels(engine, plan, target, fetched, feedback) {
         return Ok(Verdict::KnewTooLittle);
     }
-    if target.gpu_with_devices().is_none() {
+    if !target.knows_devices() {
         return Ok(Verdict::Sound);
     }
     let is_solved = match plan.source {
@@ -102,7 +103,8 @@ fn kernel_warnings(
     let mut concerns = audit(&arriving, target);
     concerns.retain(|concern| {
         let new = concern.to_warning(target);
-        concern.flaw.is_about_kernels()
+        (concern.flaw.is_about_kernels()
+            || matches!(concern.flaw, Flaw::OtherVendor(_)) && target.gpu().is_none())
             && plan
                 .warnings
                 .iter()
@@ -193,7 +195,9 @@ fn learns_from_wheels(
         obstacles.iter().flatten().count() < obstacles_before.iter().flatten().count();
     let has_new_major = majors != majors_before;
     majors.extend(toolkit_of(&plan.packages).map(|toolkit| toolkit.major));
-    has_lost_obstacle || missing_libraries() > missing_before || (has_new_major && majors.len() > 1)
+    has_lost_obstacle
+        || (target.gpu().is_some()
+            && (missing_libraries() > missing_before || (has_new_major && majors.len() > 1)))
 }
 
 /// The whole record of each package that the plan links, from the package's own metadata.

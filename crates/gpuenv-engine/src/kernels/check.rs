@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use gpuenv_gpu::notes::{BinaryNotes, Note};
-use gpuenv_model::{BuildFacts, Flaw, Target, Variant, Warning, WarningCode, fit};
+use gpuenv_model::{BuildFacts, Flaw, Target, Warning, WarningCode, fit};
 use gpuenv_prefix::Environment;
 use gpuenv_solve::{KernelCheckedBuild, Listed, Problem, Rejection, Solution, graph::name_of};
 use gpuenv_store::CachedPackage;
@@ -13,7 +13,7 @@ use crate::{
     audit::note_on,
     engine::Engine,
     error::{Error, ErrorCode, Result},
-    records::is_cuda,
+    records::is_gpu_build,
 };
 
 /// After this many downloads in vain, the CPU fallback rules apply.
@@ -94,8 +94,12 @@ impl KernelCheck {
 
     /// An installed build is not downloaded again, so for a stated target it is read where it is.
     pub(crate) fn read_installed(&mut self, problem: &Problem, environment: &Environment) {
-        if problem.states_target && problem.target.gpu_with_devices().is_some() {
-            for record in problem.installed.iter().filter(|record| is_cuda(record)) {
+        if problem.states_target && problem.target.knows_devices() {
+            for record in problem
+                .installed
+                .iter()
+                .filter(|record| is_gpu_build(record))
+            {
                 if note_on(&self.notes, record).is_none() {
                     let files = environment.files(record).unwrap_or_default();
                     let paths = files
@@ -118,7 +122,7 @@ impl KernelCheck {
         problem.rejections.clone_from(&self.rejections);
         problem.given_up.clone_from(&self.given_up);
         let mut solution = solve(problem)?;
-        if problem.target.gpu_with_devices().is_none() {
+        if !problem.target.knows_devices() {
             return Ok(solution);
         }
         loop {
@@ -189,7 +193,7 @@ impl KernelCheck {
     /// Reads the kernels of the CUDA builds that have been fetched, one for each record.
     pub(crate) fn read_fetched(&mut self, records: &[RepoDataRecord], packages: &[CachedPackage]) {
         for (record, package) in records.iter().zip(packages) {
-            if self.is_checked(record) || is_cuda(record) {
+            if self.is_checked(record) || is_gpu_build(record) {
                 let sha256 = hex::encode(package.sha256());
                 self.notes.learn(record.url.as_str(), Some(&sha256), || {
                     Note::read(name_of(record), package.regular_files())
@@ -221,7 +225,7 @@ impl KernelCheck {
         };
         builds
             .iter()
-            .filter(|build| build.variant == Variant::CUDA)
+            .filter(|build| Some(build.variant) == target.gpu_variant())
             .filter_map(rejection)
             .collect()
     }

@@ -28,12 +28,12 @@ TOLERANCE = 0.25
 
 
 class CpuBuild(Exception):
-    """The framework was built without CUDA."""
+    """The framework was built without support for GPUs."""
 
 
 def pytorch(device: int | None) -> list[float]:
     torch = import_module("torch")
-    if device is not None and torch.version.cuda is None:
+    if device is not None and torch.version.cuda is None and getattr(torch.version, "hip", None) is None:
         raise CpuBuild
     place = "cpu" if device is None else f"cuda:{device}"
     matrix = torch.tensor(MATRIX, device=place).reshape(SIDE, SIDE)
@@ -82,7 +82,7 @@ def jaxlib(device: int | None) -> list[float]:
 
 def jax_has_cuda() -> bool:
     """Its CUDA code is a plug-in, or in older releases a folder of jaxlib."""
-    has_plugin = any(module.name.startswith("jax_cuda") for module in pkgutil.iter_modules())
+    has_plugin = any(module.name.startswith(("jax_cuda", "jax_rocm")) for module in pkgutil.iter_modules())
     folders = [f"{folder}/cuda" for folder in import_module("jaxlib").__path__]
     return has_plugin or any(pkgutil.iter_modules(folders))
 

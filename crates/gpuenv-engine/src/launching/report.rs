@@ -33,7 +33,8 @@ pub struct DeviceReport {
     /// The driver's number for it, as in `cuda:0`.
     pub ordinal: u16,
     pub name: String,
-    pub compute_capability: Capability,
+    /// `None` for an AMD device.
+    pub compute_capability: Option<Capability>,
     /// The kernel's comes first. If that has failed, it is the only one.
     pub checks: Vec<Check>,
 }

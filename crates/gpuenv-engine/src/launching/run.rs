@@ -52,8 +52,16 @@ pub fn launch(engine: &Engine, request: &LaunchRequest) -> Result<LaunchReport> 
         environments: engine.environments(),
         time_limit: request.time_limit,
     };
+    let machine = engine.machine(crate::records::native_platform()?)?;
     engine.during(Activity::Launching, || {
-        check_devices(&children, environment)
+        let report = check_devices(&children, environment)?;
+        if !report.devices.is_empty() {
+            return Ok(report);
+        }
+        match machine.probe().amd_devices.first() {
+            Some(device) => check_amd_device(&children, environment, device.processor.to_string()),
+            None => Ok(report),
+        }
     })
 }
 
@@ -78,6 +86,34 @@ fn check_devices(children: &Children<'_>, environment: &Environment) -> Result<L
         }
     }
     Ok(report)
+}
+
+/// gpuenv has no kernel of its own for AMD, so only the frameworks are tried, on their first device.
+fn check_amd_device(
+    children: &Children<'_>,
+    environment: &Environment,
+    name: String,
+) -> Result<LaunchReport> {
+    let checks = read_subjects(environment)?.frameworks.check(children, 0);
+    let mut device = DeviceReport {
+        ordinal: 0,
+        name,
+        compute_capability: None,
+        checks,
+    };
+    if device.checks.is_empty() {
+        let conclusion = super::report::Conclusion::warning(
+            super::report::CheckCode::NotJudged,
+            "on an AMD GPU only frameworks are launched, and the environment has none",
+        );
+        device
+            .checks
+            .push(conclusion.of(super::report::CheckKind::Framework, "none"));
+    }
+    Ok(LaunchReport {
+        devices: vec![device],
+        ..LaunchReport::default()
+    })
 }
 
 fn check_device(
@@ -105,7 +141,7 @@ fn check_device(
     DeviceReport {
         ordinal,
         name: device.name,
-        compute_capability: device.compute_capability,
+        compute_capability: Some(device.compute_capability),
         checks,
     }
 }

@@ -73,7 +73,7 @@ pub(crate) fn cpu_framework(lock: &gpuenv_manifest::lock::Lock) -> Option<String
             .get(&entry.environment)?
             .parse::<gpuenv_model::Target>()
             .ok()?
-            .gpu()
+            .gpu_variant()
             .filter(|_| !entry.platform.is_osx())?;
         let kinds = gpuenv_solve::Kinds::of(&entry.records);
         let of_conda = kinds.variants().find(|(name, variant)| {

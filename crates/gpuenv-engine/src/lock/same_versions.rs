@@ -61,10 +61,10 @@ fn first_lost_cuda_build(before: &Draft, after: &Draft) -> Option<String> {
                 .iter()
                 .map(|choice| (choice.name.as_str(), choice.variant))
         }
-        new.target.gpu()?;
+        let gpu = new.target.gpu_variant()?;
         let lost = *lost_gpu(variants(old), variants(new)).first()?;
         Some(format!(
-            "`{}` would lose the CUDA build of {lost}",
+            "`{}` would lose the {gpu} build of {lost}",
             new.target
         ))
     })

@@ -16,7 +16,7 @@ use gpuenv_manifest::{
 use gpuenv_model::{Target, facts::FACTS};
 use gpuenv_prefix::{
     Environment, ReadGuard,
-    activation::{NVCC_VARIABLE, asks_for_nvcc},
+    activation::{COMPAT_VARIABLE, NVCC_VARIABLE, asks_for_compat, asks_for_nvcc},
 };
 use gpuenv_pypi::InstalledWheels;
 use gpuenv_solve::{graph, targeting::Flag};
@@ -52,6 +52,8 @@ pub struct LockRequest {
     pub same_versions: bool,
     /// Also lock what compiling for each target takes. An existing lock remembers it.
     pub with_nvcc: bool,
+    /// Lock NVIDIA's forward-compatibility library where one serves. An existing lock remembers it.
+    pub with_compat: bool,
     /// Fail if a GPU target would get a CPU build.
     pub require_gpu: bool,
     /// Write nothing.
@@ -87,7 +89,19 @@ pub(crate) fn entry_name(target: &Target) -> String {
         Target::None => "cpu".into(),
         Target::Cuda(_) => format!(
             "cuda-{}",
-            target.to_string().replace('_', "").replace(['.', ','], "-")
+            target
+                .to_string()
+                .replace('_', "")
+                .replace('+', "-compat-")
+                .replace(['.', ','], "-")
+        ),
+        Target::Rocm(_) => format!(
+            "rocm-{}",
+            target
+                .to_string()
+                .replace('-', "-off")
+                .replace('+', "-on")
+                .replace([':', ','], "-")
         ),
     }
 }
@@ -121,6 +135,25 @@ impl Scope {
             ),
         };
 
+        let mut earlier = old_header.inputs.values().map(|file| &file.variables);
+        let of_files = match (&source, platforms.first()) {
+            (None, Some(platform)) => read_inputs(engine, request, *platform)?.variables,
+            _ => Default::default(),
+        };
+        let with_compat = request.with_compat
+            || asks_for_compat(&of_files)
+            || (source.is_none()
+                && !of_files.contains_key(COMPAT_VARIABLE)
+                && earlier.any(asks_for_compat));
+        let lifted = targets.into_values().map(|target| {
+            if with_compat {
+                target.with_compat()
+            } else {
+                target
+            }
+        });
+        let targets: BTreeMap<_, _> = lifted.map(|target| (entry_name(&target), target)).collect();
+
         let mut header = Header::default();
         for (name, target) in &targets {
             header.targets.insert(name.clone(), target.to_string());
@@ -137,6 +170,9 @@ impl Scope {
                 && earlier.any(|file| asks_for_nvcc(&file.variables));
             if request.with_nvcc || is_remembered {
                 on_platform.add_nvcc()?;
+            }
+            if with_compat {
+                on_platform.add_compat()?;
             }
             header.inputs.insert(
                 platform.to_string(),

@@ -217,7 +217,7 @@ impl Locker<'_> {
             let records = &mut preferences.installed.records;
             records.retain(|record| cutoff.admits(record));
         }
-        let require_gpu = self.request.require_gpu && target.gpu().is_some() && !platform.is_osx();
+        let require_gpu = self.request.require_gpu && target.has_gpu() && !platform.is_osx();
         let mut requirements = inputs.wheel_requirements()?;
         requirements
             .constraints

@@ -8,8 +8,7 @@ use gpuenv_solve::targeting::Flag;
 
 use crate::error::{Error, ErrorCode, Result};
 
-const TARGET_FORMS: &str =
-    "a target is `auto`, `none`, `a100`, `12.4`, `12.4,sm_86`, `13.0,v100,h100` or `@FILE`";
+const TARGET_FORMS: &str = "a target is `auto`, `none`, `a100`, `12.4`, `12.4,sm_86`, `13.0,v100,h100`, `mi300x` or `@FILE`";
 
 /// Reads the value of `--gpu` or of the `gpu` setting. An error names `source` as its origin.
 pub fn parse_gpu_flag(source: &str, text: &str) -> Result<Flag> {
@@ -65,7 +64,7 @@ fn read_saved_probe(path: &Path) -> Result<Target> {
             "that machine's driver was broken: {problem}"
         )));
     }
-    Ok(probe.gpu().map_or(Target::None, Target::Cuda))
+    Ok(probe.target().unwrap_or(Target::None))
 }
 
 /// A target with its devices' names, which are known only if they are this machine's.
@@ -79,8 +78,10 @@ pub struct NamedTarget {
 
 impl fmt::Display for NamedTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(gpu) = self.target.gpu() else {
-            return f.write_str("no GPU");
+        let gpu = match &self.target {
+            Target::None => return f.write_str("no GPU"),
+            Target::Rocm(_) => return write!(f, "AMD {}", self.target.device_names().join(", ")),
+            Target::Cuda(gpu) => gpu,
         };
         for capability in &gpu.devices {
             let mut devices = self.devices.iter();
@@ -94,6 +95,13 @@ impl fmt::Display for NamedTarget {
         if gpu.is_jetson() {
             f.write_str("a Jetson, ")?;
         }
-        write!(f, "driver supports CUDA {}", gpu.driver)
+        match gpu.host_driver {
+            Some(host) => write!(
+                f,
+                "driver supports CUDA {host}, and {} with the forward-compatibility library",
+                gpu.driver
+            ),
+            None => write!(f, "driver supports CUDA {}", gpu.driver),
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::{
     gpu_flag::{NamedTarget, assumed_driver_warning, parse_gpu_flag},
     overrides::Overrides,
     probe::DriverProbe,
-    virtual_packages::{cuda_packages, image_packages, system_packages},
+    virtual_packages::{cuda_packages, gpu_packages, image_packages, system_packages},
 };
 use crate::error::{Error, ErrorCode, Result};
 
@@ -25,6 +25,7 @@ pub struct Machine<'a> {
     overrides: Overrides,
     driver: &'a DriverProbe,
     asks_afresh: bool,
+    pub(crate) wants_compat: bool,
     /// The numbers after the `2.` of the glibc of an image, which may run on any machine.
     base_glibc: Option<u32>,
     /// Empty until the target has come to depend on the probe.
@@ -58,6 +59,7 @@ impl<'a> Machine<'a> {
             overrides: Overrides::read()?,
             driver,
             asks_afresh: false,
+            wants_compat: false,
             base_glibc: None,
             probe: OnceCell::new(),
         })
@@ -104,15 +106,44 @@ impl<'a> Machine<'a> {
             } else {
                 self.driver.wait().clone()
             };
-            self.overrides.apply(found)
+            let found = self.overrides.apply(found);
+            if self.needs_driver() && !self.overrides.hide_amd() {
+                found.or_amd()
+            } else {
+                found
+            }
         })
     }
 
     /// The target by the `gpu` setting, or by the probe if that is ready.
     pub fn target(&self) -> Option<Target> {
-        self.configured
-            .clone()
-            .or_else(|| self.probe().gpu().map(Target::Cuda))
+        let Some(configured) = self.configured.clone() else {
+            let target = self.probe().target()?;
+            return Some(if self.consumer_card().is_some() {
+                target
+            } else {
+                self.lifted(target)
+            });
+        };
+        Some(self.lifted(configured))
+    }
+
+    /// The target with a forward-compatibility library, if one is asked for.
+    pub(crate) fn lifted(&self, target: Target) -> Target {
+        if self.wants_compat {
+            target.with_compat()
+        } else {
+            target
+        }
+    }
+
+    /// The name of a GeForce card of this machine's.
+    pub(crate) fn consumer_card(&self) -> Option<&str> {
+        self.probe()
+            .devices
+            .iter()
+            .map(|device| device.name.as_str())
+            .find(|name| gpuenv_model::is_consumer_card(name))
     }
 
     /// For a command that only reads: the flag, else this machine, else what was remembered.
@@ -122,7 +153,7 @@ impl<'a> Machine<'a> {
         remembered: Option<Target>,
     ) -> Target {
         match flag {
-            Some(Flag::Target(target)) => target.clone(),
+            Some(Flag::Target(target)) => self.lifted(target.clone()),
             Some(Flag::Auto) | None => self.target().or(remembered).unwrap_or(Target::None),
         }
     }
@@ -178,7 +209,10 @@ impl<'a> Machine<'a> {
             ),
             State::NoDevice => (
                 WarningCode::NoDevice,
-                "there is an NVIDIA driver but no device",
+                probe
+                    .problem
+                    .as_deref()
+                    .unwrap_or("there is an NVIDIA driver but no device"),
             ),
             State::Stub => (
                 WarningCode::StubDriver,
@@ -196,10 +230,7 @@ impl<'a> Machine<'a> {
 
     pub(crate) fn virtual_packages(&self, target: &Target) -> Result<Vec<GenericVirtualPackage>> {
         let mut packages = self.system_packages()?;
-        packages.extend(cuda_packages(
-            target.gpu().map(|gpu| gpu.driver),
-            target.gpu(),
-        ));
+        packages.extend(gpu_packages(target));
         Ok(packages)
     }
 
@@ -216,7 +247,9 @@ impl<'a> Machine<'a> {
 
     pub(crate) fn name_devices(&self, target: &Target) -> NamedTarget {
         let devices = match self.probe.get() {
-            Some(probe) if probe.gpu().as_ref() == target.gpu() => probe.devices.clone(),
+            Some(probe) if probe.target() == Some(target.clone().without_compat()) => {
+                probe.devices.clone()
+            }
             _ => Vec::new(),
         };
         NamedTarget {

@@ -11,5 +11,5 @@ pub(crate) use gpu_flag::assumed_driver_warning;
 pub use gpu_flag::{NamedTarget, parse_gpu_flag};
 pub use local::Machine;
 pub(crate) use probe::DriverProbe;
-pub use virtual_packages::cuda_packages;
 pub(crate) use virtual_packages::portable_virtual_packages;
+pub use virtual_packages::{cuda_packages, gpu_packages};

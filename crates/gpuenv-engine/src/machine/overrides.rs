@@ -68,6 +68,12 @@ impl Overrides {
         })
     }
 
+    /// An empty variable of either vendor has always meant that no GPU is to be used.
+    pub(super) fn hide_amd(&self) -> bool {
+        self.driver == DriverOverride::NoDriver
+            || variable("CONDA_OVERRIDE_AMDGPU").is_some_and(|value| value.is_empty())
+    }
+
     pub(super) fn states_driver(&self) -> bool {
         self.driver != DriverOverride::Unset
     }

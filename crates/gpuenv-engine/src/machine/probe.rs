@@ -78,6 +78,15 @@ impl DriverProbe {
         })
     }
 
+    /// What one library says, if there is a program to ask it with.
+    pub(crate) fn ask_library(&self, library: &Path) -> Option<Probe> {
+        Some(probe::probe_library(
+            self.program.as_ref()?,
+            library,
+            self.timeout,
+        ))
+    }
+
     fn memory(&self) -> Option<ProbeMemory> {
         ProbeMemory::for_now(self.cache.as_ref()?)
     }

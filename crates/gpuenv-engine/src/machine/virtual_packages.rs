@@ -8,6 +8,24 @@ use rattler_virtual_packages::{Override, VirtualPackageOverrides, VirtualPackage
 
 use crate::error::{Error, ErrorCode, Result};
 
+/// Those that describe the target's GPU.
+pub fn gpu_packages(target: &Target) -> Vec<GenericVirtualPackage> {
+    match target {
+        Target::None => Vec::new(),
+        Target::Cuda(gpu) => cuda_packages(Some(gpu.driver), Some(gpu)),
+        Target::Rocm(devices) => {
+            let version = devices.iter().filter_map(|device| device.version()).max();
+            let architecture = version.and_then(|[major, minor, stepping]| {
+                virtual_package("__amdgpu_arch", format!("{major}.{minor}.{stepping}"))
+            });
+            virtual_package("__amdgpu", "0".into())
+                .into_iter()
+                .chain(architecture)
+                .collect()
+        }
+    }
+}
+
 /// `__cuda` for a driver, and `__cuda_arch` for a GPU's weakest device.
 pub fn cuda_packages(driver: Option<CudaVersion>, gpu: Option<&Gpu>) -> Vec<GenericVirtualPackage> {
     let cuda = driver.and_then(|version| virtual_package("__cuda", version.into()));
@@ -17,12 +35,14 @@ pub fn cuda_packages(driver: Option<CudaVersion>, gpu: Option<&Gpu>) -> Vec<Gene
     cuda.into_iter().chain(arch).collect()
 }
 
-/// All but CUDA's.
+/// All but the GPU's.
 pub(super) fn system_packages(platform: Subdir) -> Result<Vec<GenericVirtualPackage>> {
     let mut overrides = VirtualPackageOverrides::from_env();
     // Without these, rattler would question the driver in this process, with no deadline.
     overrides.cuda = Some(Override::String(String::new()));
     overrides.cuda_arch = Some(Override::String(String::new()));
+    overrides.amdgpu = Some(Override::String(String::new()));
+    overrides.amdgpu_arch = Some(Override::String(String::new()));
     let detected =
         VirtualPackages::detect_for_platform(platform, &overrides, None).map_err(|error| {
             let message = format!("a CONDA_OVERRIDE_* variable is not valid: {error}");
@@ -41,10 +61,7 @@ pub(crate) fn portable_virtual_packages(
     let baseline = VirtualPackages::baseline_for_platform(platform).into_generic_virtual_packages();
     let mut packages: Vec<_> = baseline.filter(|package| !is_overridden(package)).collect();
     packages.extend(system_packages(platform)?.into_iter().filter(is_overridden));
-    packages.extend(cuda_packages(
-        target.gpu().map(|gpu| gpu.driver),
-        target.gpu(),
-    ));
+    packages.extend(gpu_packages(target));
     Ok(packages)
 }
 

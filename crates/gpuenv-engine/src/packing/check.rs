@@ -48,7 +48,11 @@ pub(super) fn refuse_cpu_framework(
         .map(|choice| (&choice.name, choice.variant))
         .chain(of_wheels);
     let Some((name, _)) = builds.find(|(name, variant)| {
-        *variant == Variant::Cpu
+        (*variant == Variant::Cpu
+            || (target.has_gpu()
+                && variant.is_for_gpu()
+                && Some(*variant) != target.gpu_variant()
+                && FACTS.packages.is_torch(name)))
             && (is_framework(name) || plan.specs.iter().any(|spec| spec.name == **name))
     }) else {
         return Ok(());

@@ -111,6 +111,14 @@ pub fn pack(engine: &Engine, request: &PackRequest) -> Result<Packed> {
     let proposal = install(&engine, request, environment, &packages)
         .map_err(|error| mention_glibc(error, &system))?;
     check::refuse_cpu_framework(&engine, &packages, &proposal.plan)?;
+    if proposal
+        .plan
+        .target()
+        .is_some_and(|target| target.compat().is_some())
+    {
+        let message = "an image cannot use `--with-compat`: whether the library may be loaded depends on each host, and an image's variables are fixed";
+        return Err(Error::usage(message).hint("pack from files or a lock without it"));
+    }
     let mut packed = Packed {
         proposal,
         output: output.to_string(),

@@ -57,7 +57,7 @@ pub(super) fn desired(
     if asks_for_nvcc(&packages.inputs.variables) {
         desired.warnings.extend(target_warning(&target));
     }
-    if target == Target::None {
+    if target.gpu().is_none() {
         return Ok(desired);
     }
 
@@ -121,7 +121,7 @@ fn is_same_set(these: &[RepoDataRecord], those: &[RepoDataRecord]) -> bool {
 fn target_warning(target: &Target) -> Option<Warning> {
     let message = match target.gpu() {
         None => {
-            "the target has no GPU, so `--with-nvcc` adds nothing; name the machine that this is \
+            "the target has no NVIDIA GPU, so `--with-nvcc` adds nothing; name the machine that this is \
              for, as in `--gpu a100`"
         }
         Some(gpu) if gpu.devices.is_empty() => {

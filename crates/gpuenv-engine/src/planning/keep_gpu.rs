@@ -50,10 +50,13 @@ impl Change<'_> {
                     .map(|wheel| (wheel.package.name.as_str(), wheel.cuda_use.variant)),
             )
             .collect();
-        if after
-            .iter()
-            .all(|(_, variant)| [Variant::CUDA, Variant::Neutral].contains(variant))
-        {
+        if after.iter().all(|(_, variant)| {
+            [
+                self.targeting.target.gpu_variant().unwrap_or(Variant::CUDA),
+                Variant::Neutral,
+            ]
+            .contains(variant)
+        }) {
             return Ok(());
         }
         let (kinds, wheels) = (
@@ -123,10 +126,14 @@ impl Change<'_> {
     }
 
     fn refusal(&self, first: &str, others: usize) -> Error {
+        let solved_for = self.installed.targets.solved_for.as_ref();
+        let gpu = solved_for
+            .and_then(Target::gpu_variant)
+            .unwrap_or(Variant::CUDA);
         let message = match others {
-            0 => format!("this would replace the CUDA build of {first} with a CPU build"),
+            0 => format!("this would replace the {gpu} build of {first} with a CPU build"),
             _ => format!(
-                "this would replace the CUDA builds of {first} and {others} more with CPU builds"
+                "this would replace the {gpu} builds of {first} and {others} more with CPU builds"
             ),
         };
         let mut error = Error::new(ErrorCode::CpuFallback, message);

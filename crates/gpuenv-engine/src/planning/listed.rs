@@ -101,7 +101,7 @@ impl Listing<'_> {
             self.packages.requires_gpu(self.engine, target),
             self.engine.binaries(),
         )?;
-        let has_cuda = |entry| lock_choice::has_cuda(file, entry);
+        let has_cuda = |entry| lock_choice::has_gpu_builds(file, entry);
         let passes_over_cuda = !has_cuda(entry) && file.lock.entries.iter().any(has_cuda);
         if self.targeting.origin == Origin::Nothing && passes_over_cuda {
             warnings.extend(self.machine.judge_missing_gpu()?);
@@ -235,7 +235,7 @@ impl Listing<'_> {
         let require_gpu = self.packages.requires_gpu(self.engine, target);
         let packages = contents.audited(self.engine, &self.machine, target)?;
         let warnings = warn_or_require_gpu(&audit(&packages, target), target, require_gpu)?;
-        if require_gpu && target.gpu().is_none() {
+        if require_gpu && !target.has_gpu() {
             return Err(SolveError::needs_gpu("`--require-gpu` was given").into());
         }
         Ok(warnings)

@@ -2,7 +2,7 @@
 
 use gpuenv_gpu::notes::BinaryNotes;
 use gpuenv_manifest::lock::{Lock, Locked};
-use gpuenv_model::{Concern, Flaw, Gpu, Target, Variant, Warning, WarningCode, audit};
+use gpuenv_model::{Concern, Flaw, Gpu, Target, Warning, WarningCode, audit};
 use gpuenv_pypi::{Judge, Package};
 use gpuenv_solve::{Kinds, System};
 use rattler_conda_types::Subdir;
@@ -106,7 +106,10 @@ fn choose_by_target<'a>(
         };
         let mut packages = gpuenv_solve::audited(&entry.records, &[], &system);
         // Wheels that were locked for this very target, or for no GPU, are as intended.
-        if target.gpu().is_some() && locked_for != *target && locked_for != Target::None {
+        if locked_for != *target
+            && locked_for != Target::None
+            && (target.has_gpu() || locked_for.gpu().is_none())
+        {
             let judge = Judge {
                 platform: entry.platform,
                 notes,
@@ -119,8 +122,40 @@ fn choose_by_target<'a>(
         }
         // A package that has only CUDA builds is in the entry for no GPU on purpose.
         let is_obstacle = |concern: &Concern<'_>| {
-            concern.fails || (concern.flaw == Flaw::NoGpu && locked_for != Target::None)
+            concern.fails
+                || (matches!(concern.flaw, Flaw::NoGpu | Flaw::OtherVendor(_))
+                    && locked_for != Target::None
+                    && locked_for != *target)
         };
+        if let Some(device) = gpuenv_pypi::missing_device(&wheels_of(file, entry), target) {
+            obstacles.push(format!(
+                "locked for {locked_for}, it has no kernels for {device}"
+            ));
+            continue;
+        }
+        // Another library may not serve this driver, and with none the packages would not run.
+        if target.compat().is_some_and(|own| {
+            locked_for
+                .compat()
+                .is_none_or(|locked| locked.version != own.version)
+        }) {
+            let host = target.clone().without_compat();
+            let system = System {
+                target: &host,
+                virtual_packages: &machine.virtual_packages(&host)?,
+                ..system
+            };
+            packages.splice(
+                ..entry.records.len(),
+                gpuenv_solve::audited(&entry.records, &[], &system),
+            );
+            if let Some(Concern { package, flaw, .. }) =
+                audit(&packages, &host).into_iter().find(is_obstacle)
+            {
+                obstacles.push(format!("locked for {locked_for}, {} {flaw}", package.name));
+                continue;
+            }
+        }
         match audit(&packages, target).into_iter().find(is_obstacle) {
             Some(Concern { package, flaw, .. }) => {
                 obstacles.push(format!("locked for {locked_for}, {} {flaw}", package.name))
@@ -153,11 +188,7 @@ fn choose_by_target<'a>(
         );
     };
     let mut warnings = Vec::new();
-    let Some(gpu) = target.gpu() else {
-        return Ok(Chosen { entry, warnings });
-    };
-
-    if !has_cuda(file, entry) && !obstacles.is_empty() {
+    if target.has_gpu() && !has_gpu_builds(file, entry) && !obstacles.is_empty() {
         if require_gpu {
             return Err(
                 has_nothing_for(file, &format!("this GPU ({named})"), &obstacles).hint(hint),
@@ -169,7 +200,8 @@ fn choose_by_target<'a>(
         );
         warnings.push(Warning::new(WarningCode::CpuFallback, message));
     }
-    if let Some(toolkit) = toolkit_of(&entry.records)
+    if let Some(gpu) = target.gpu()
+        && let Some(toolkit) = toolkit_of(&entry.records)
         && toolkit > gpu.driver
     {
         let message = format!(
@@ -191,9 +223,18 @@ pub(super) fn wheels_of(file: &LockFile, entry: &Locked) -> Vec<Package> {
         .collect()
 }
 
-pub(super) fn has_cuda(file: &LockFile, entry: &Locked) -> bool {
-    let is_cuda_wheel = |wheel: &Package| wheel.toolkit(entry.platform).is_some();
-    Kinds::of(&entry.records).has(Variant::CUDA) || wheels_of(file, entry).iter().any(is_cuda_wheel)
+pub(super) fn has_gpu_builds(file: &LockFile, entry: &Locked) -> bool {
+    let is_gpu_wheel = |wheel: &Package| {
+        wheel
+            .audited(entry.platform, None, false)
+            .facts
+            .variant
+            .is_for_gpu()
+    };
+    Kinds::of(&entry.records)
+        .variants()
+        .any(|(_, variant)| variant.is_for_gpu())
+        || wheels_of(file, entry).iter().any(is_gpu_wheel)
 }
 
 fn target_of(lock: &Lock, entry: &Locked) -> Target {
@@ -229,8 +270,8 @@ impl Distance {
         let gpus = target.gpu().zip(locked_for.gpu());
         Self {
             is_for_another_target: locked_for != target,
-            leaves_gpu_unused: target.gpu().is_some() && !has_cuda(file, entry),
-            is_for_another_kind: locked_for.gpu().is_some() != target.gpu().is_some(),
+            leaves_gpu_unused: target.has_gpu() && !has_gpu_builds(file, entry),
+            is_for_another_kind: locked_for.gpu_variant() != target.gpu_variant(),
             between_gpus: gpus.map(|(ours, theirs)| GpuDistance::between(ours, theirs, entry)),
         }
     }

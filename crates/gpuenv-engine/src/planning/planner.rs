@@ -70,10 +70,53 @@ pub(crate) fn plan(engine: &Engine, request: &Request, feedback: &mut Feedback) 
         )?;
         refuse_other_subdir(engine, packages, desired.platform)?;
     }
-    let plan = assemble(engine, request, installed, desired)?;
+    follow_compat(&request.action, current, &mut desired);
+    let mut plan = assemble(engine, request, installed, desired)?;
+    if let Some(target) = plan.target().cloned()
+        && let Some((offer, warning)) = plan
+            .warnings
+            .iter_mut()
+            .filter(|warning| warning.unable_to_run.is_none())
+            .find_map(|warning| Some((crate::compat::offer(&target, &warning.message)?, warning)))
+    {
+        warning.message += &format!("\n  {offer}");
+    }
     refuse_unsuitable(engine, &plan.warnings)?;
     Restrictions::of(engine)?.check_packages(&plan.changes.link)?;
     Ok(plan)
+}
+
+/// A target with the forward-compatibility library starts `--with-compat`, and removing the library ends it.
+fn follow_compat(
+    action: &Action,
+    installed: &InstalledState,
+    desired: &mut super::assemble::Desired,
+) {
+    let package = &gpuenv_model::facts::FACTS.compat.package;
+    let stays = desired
+        .packages
+        .iter()
+        .any(|record| record.package_record.name.as_normalized() == package);
+    let is_wanted = desired
+        .targets
+        .solved_for
+        .as_ref()
+        .is_some_and(|target| target.compat().is_some());
+    if stays != installed.has(package)
+        && ((stays && is_wanted) || matches!(action, Action::Remove(_) | Action::Revert(_)))
+    {
+        let is_used = stays && is_wanted;
+        desired.variables.insert(
+            gpuenv_prefix::activation::COMPAT_VARIABLE.into(),
+            u8::from(is_used).to_string(),
+        );
+        for target in [&mut desired.targets.stated, &mut desired.targets.solved_for]
+            .into_iter()
+            .filter(|_| !stays && matches!(action, Action::Remove(_)))
+        {
+            *target = target.take().map(gpuenv_model::Target::without_compat);
+        }
+    }
 }
 
 fn refuse_other_subdir(engine: &Engine, packages: &PackageRequest, platform: Subdir) -> Result<()> {

@@ -58,7 +58,7 @@ fn offer_to_loosen(
         .unwrap_or(false)
     };
     if unable_to_run(desired).is_some_and(has_pin) {
-        error.first_hint("`--relax` gives up the file's pins of it, and lists them")
+        error.first_hint("`--relax` drops the file's pins of this package")
     } else {
         error
     }

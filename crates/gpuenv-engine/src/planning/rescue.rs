@@ -1,7 +1,7 @@
 //! The order in which `--relax` and `sync` give things up, until there is a plan that runs.
 
 use gpuenv_model::{
-    Gpu, Target, Warning, WarningCode,
+    Target, Warning, WarningCode,
     facts::{FACTS, MovableFramework},
 };
 use gpuenv_solve::{Mode, graph::name_of};
@@ -56,7 +56,7 @@ pub(super) fn desired(
     };
     let outcome = rescue.run(&mut relaxed);
     let mut desired = outcome.map_err(|error| match is_about_specs(&error) {
-        true => error.hint("`--relax` has given up all that it may, so the rest takes another channel or an edit of the file"),
+        true => error.hint("`--relax` cannot loosen the file any further; add a channel with `-c`, or edit the file"),
         false => error,
     })?;
     refuse_cpu_framework(packages, &desired)?;
@@ -148,7 +148,7 @@ impl Rescue<'_> {
                 .machine
                 .target_to_read_for(relaxed.packages.gpu.as_ref(), None),
         };
-        let gpu = Target::gpu(&target).filter(|_| !self.engine.allows_unsuitable);
+        let gpu = Some(&target).filter(|target| target.has_gpu() && !self.engine.allows_unsuitable);
         let mut moved: Vec<&str> = Vec::new();
         // Pins that the error names are given up only once the framework is out of the question.
         let mut has_freed_pins = false;
@@ -158,7 +158,13 @@ impl Rescue<'_> {
                 Some((gpu, (framework, cause))) => {
                     relaxed.refuse_lost_cause(framework)?;
                     moved.push(&framework.wheel);
-                    if let Some(better) = self.move_framework(relaxed, framework, gpu, &cause)? {
+                    if let Some(better) = self.move_framework(
+                        relaxed,
+                        framework,
+                        &releases_to_try(framework, gpu, &outcome),
+                        gpu,
+                        &cause,
+                    )? {
                         (*relaxed, outcome) = better;
                     } else if outcome.as_ref().is_ok_and(|desired| {
                         all_warnings(desired)
@@ -166,9 +172,11 @@ impl Rescue<'_> {
                             .all(|warning| warning.package.is_none())
                     }) {
                         // No warning would tell the user, and none would refuse the plan.
-                        let message = format!("{cause}, and no newer release goes with the rest");
+                        let message = format!(
+                            "{cause}, and no newer release is compatible with the other requirements"
+                        );
                         return Err(Error::new(ErrorCode::Unsuitable, message)
-                            .hint("`--allow-unsuitable` goes ahead all the same"));
+                            .hint("`--allow-unsuitable` goes ahead anyway"));
                     }
                 }
                 None if !has_freed_pins
@@ -271,11 +279,12 @@ impl Rescue<'_> {
         &mut self,
         relaxed: &Relaxed,
         framework: &MovableFramework,
-        gpu: &Gpu,
+        releases: &[String],
+        gpu: &Target,
         cause: &str,
     ) -> Result<Option<(Relaxed, Result<Desired>)>> {
         let mut first_failure = None;
-        for release in framework.releases_for(gpu).iter().take(RELEASES_TO_TRY) {
+        for release in releases.iter().take(RELEASES_TO_TRY) {
             for placement in [Placement::Conda, Placement::Wheel] {
                 let mut moved =
                     relaxed.with_framework(self.engine, framework, release, placement)?;
@@ -390,10 +399,31 @@ impl Rescue<'_> {
     }
 }
 
+/// A framework that only lacks a ROCm build in the channels stays at its release, or as near as it can.
+fn releases_to_try(
+    framework: &MovableFramework,
+    target: &Target,
+    outcome: &Result<Desired>,
+) -> Vec<String> {
+    let mut releases = framework.releases_for(target);
+    let planned = outcome
+        .iter()
+        .flat_map(versions_in)
+        .find(|(name, _)| framework.is_named(name));
+    if let (Target::Rocm(_), Some((_, version))) = (target, planned) {
+        let reached = releases
+            .iter()
+            .filter(|release| !relaxing::is_before(&version, release))
+            .count();
+        releases.drain(..reached.saturating_sub(1));
+    }
+    releases
+}
+
 fn trouble(
     outcome: &Result<Desired>,
     relaxed: &Relaxed,
-    gpu: &Gpu,
+    gpu: &Target,
 ) -> Option<(&'static MovableFramework, String)> {
     let inputs = &relaxed.packages.inputs;
     match outcome {

@@ -249,7 +249,7 @@ impl Planner<'_> {
             extra_pins: limits.to_vec(),
         };
         if self.packages.requires_gpu_by_setting(self.engine) {
-            solve_request.require_gpu = solve_request.decide_target()?.target.gpu().is_some();
+            solve_request.require_gpu = solve_request.decide_target()?.target.has_gpu();
         }
         let mut channel_warning = None;
         let unchanged = if limits.is_empty() && self.is_only_about_wheels() {
@@ -372,7 +372,13 @@ impl Planner<'_> {
             let mut names = installed.records.iter().map(name_of);
             names.any(|name| kinds.get(name).variant != Variant::Neutral)
         };
-        self.is_only_about_wheels()
+        let records = self
+            .installed
+            .map_or(&[][..], |installed| &installed.records);
+        let has_compat =
+            crate::compat::spec_for(&targeting.target).is_none_or(|spec| spec.matches_any(records));
+        has_compat
+            && self.is_only_about_wheels()
             && !(targeting.retargeted && self.installed.is_some_and(has_variants))
     }
 }

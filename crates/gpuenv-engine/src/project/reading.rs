@@ -188,7 +188,10 @@ impl Reading {
         };
         let (settled, reason) = match (locked.filter(admits), date) {
             (Some(minor), _) => (minor, "as the lock has it"),
-            (None, Some(date)) => (settled_python(date), "the newest that was a year old then"),
+            (None, Some(date)) => (
+                settled_python(date),
+                "the newest released at least a year before that date",
+            ),
             (None, None) => (
                 settled_python(Timestamp::now()),
                 "the newest that is a year old",

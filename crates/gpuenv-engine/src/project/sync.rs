@@ -59,6 +59,8 @@ pub struct SyncRequest {
     /// Do not examine the environment or try the imports.
     pub no_check: bool,
     pub allow_cpu_fallback: bool,
+    /// Add NVIDIA's forward-compatibility library. The lock remembers it.
+    pub with_compat: bool,
     /// Fail if any package, and not only a framework, would be a CPU build for a GPU.
     pub require_gpu: bool,
     /// The packages to move to their newest versions. An empty list means all of them.
@@ -152,6 +154,26 @@ impl<'a> Project<'a> {
         let target =
             machine.target_to_read_for(gpu.as_ref(), targets.solved_for.filter(|_| gpu.is_none()));
         let lock = read_previous(&folder.join(LOCK_FILE))?;
+        let mut locked = lock
+            .iter()
+            .flat_map(|lock| &lock.header)
+            .flat_map(|header| header.targets.values());
+        let wants_compat = request.with_compat
+            || locked.any(|text| {
+                text.parse::<Target>()
+                    .is_ok_and(|target| target.compat().is_some())
+            });
+        let is_served = match gpu {
+            Some(Flag::Target(_)) => !engine
+                .names_consumer_card
+                .load(std::sync::atomic::Ordering::Relaxed),
+            _ => machine.consumer_card().is_none(),
+        };
+        let target = if wants_compat && is_served {
+            target.with_compat()
+        } else {
+            target
+        };
         Ok(Self {
             engine,
             request,
@@ -522,7 +544,10 @@ impl<'a> Project<'a> {
             self.tell(
                 "Date",
                 &match (date, given_date) {
-                    (Some(date), _) => format!("{}, of the last commit to it", date.strftime("%F")),
+                    (Some(date), _) => format!(
+                        "{}, the file's last commit; newer packages are ignored",
+                        date.strftime("%F")
+                    ),
                     (_, Some(date)) => {
                         format!("{}, as `--exclude-newer` says", date.strftime("%F"))
                     }
@@ -533,7 +558,7 @@ impl<'a> Project<'a> {
         }
         if !choice.added.is_empty() {
             let message = format!(
-                "the code needs these, and they are added since no file asks for them: {}",
+                "added these packages, which the code imports and no file lists: {}",
                 choice.added.join(", ")
             );
             self.engine
@@ -562,6 +587,9 @@ impl<'a> Project<'a> {
             reading.add_dated_specs(time)?;
         }
         let mut inputs = reading.inputs;
+        if target.compat().is_some() {
+            inputs.add_compat()?;
+        }
         if compiles {
             inputs.add_nvcc()?;
             // Newer compilers no longer bring this header along with others.
@@ -604,7 +632,7 @@ impl<'a> Project<'a> {
             gpu: Some(Flag::Target(target.clone())),
             platform: Some(platform).filter(|platform| *platform != self.platform),
             relax: !self.request.no_relax,
-            require_gpu: self.request.require_gpu && target.gpu().is_some(),
+            require_gpu: self.request.require_gpu && target.has_gpu(),
             allow_cpu_fallback: self.request.allow_cpu_fallback,
             needs_gpu_framework: !self.request.allow_cpu_fallback,
             preferred_wheels,
@@ -683,13 +711,10 @@ impl<'a> Project<'a> {
             ));
         }
         let passed = imports.conclude(self.engine)?;
-        let has_device = self.target.gpu().is_some()
-            && self
-                .engine
-                .machine(self.platform)?
-                .driver_library()
-                .is_some()
-            && !matches!(self.gpu, Some(Flag::Target(_)));
+        let machine = self.engine.machine(self.platform)?;
+        let has_device = !matches!(self.gpu, Some(Flag::Target(_)))
+            && self.target.has_gpu()
+            && (!machine.probe().amd_devices.is_empty() || machine.driver_library().is_some());
         if has_device
             && !launch(
                 self.engine,

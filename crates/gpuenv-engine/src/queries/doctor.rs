@@ -112,7 +112,7 @@ fn examine(
     let target =
         machine.target_to_read_for(request.gpu.as_ref(), installed.targets.solved_for.clone());
     let target_is_remembered =
-        request.gpu.is_none() && machine.target().is_none() && target.gpu().is_some();
+        request.gpu.is_none() && machine.target().is_none() && target.has_gpu();
     if target_is_remembered {
         machine.refuse_broken_driver()?;
     }

@@ -163,7 +163,14 @@ fn marker(installed: &InstalledState) -> Option<String> {
     }
     let kinds = Kinds::of(&installed.records);
     let is_for_cpu = kinds.has(Variant::Cpu) || installed.targets.stated == Some(Target::None);
-    if is_for_cpu && !kinds.has(Variant::CUDA) {
+    if is_for_cpu
+        && !kinds.has(Variant::CUDA)
+        && !installed
+            .targets
+            .solved_for
+            .as_ref()
+            .is_some_and(|target| matches!(target, Target::Rocm(_)))
+    {
         Some(facts.cpu_marker.clone())
     } else {
         None

@@ -52,7 +52,7 @@ pub fn overview(engine: &Engine) -> Result<Overview> {
     let target = machine.target_to_read_for(None, None);
     let virtual_packages = match target {
         Target::None => machine.virtual_packages_without_target()?,
-        Target::Cuda(_) => machine.virtual_packages(&target)?,
+        Target::Cuda(_) | Target::Rocm(_) => machine.virtual_packages(&target)?,
     };
     let channels = ChannelList::gather(engine, &ChannelOptions::default(), &[])?;
     Ok(Overview {

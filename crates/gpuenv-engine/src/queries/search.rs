@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use gpuenv_model::{Flaw, Variant};
+use gpuenv_model::Flaw;
 use gpuenv_solve::{Listed, Rejection, Spec, graph::name_of, targeting::Flag};
 use rattler_conda_types::{StringMatcher, Subdir};
 
@@ -96,7 +96,7 @@ pub fn search(engine: &Engine, request: &SearchRequest) -> Result<SearchResults>
 fn mark_builds_without_kernels(builds: &mut [Listed], rejections: &[Rejection]) {
     for build in builds
         .iter_mut()
-        .filter(|build| build.variant == Variant::CUDA && build.flaw.is_none())
+        .filter(|build| build.variant.is_for_gpu() && build.flaw.is_none())
     {
         let package = name_of(&build.record).to_owned();
         let version = build.record.package_record.version.to_string();

@@ -63,21 +63,29 @@ impl Concession {
 
     fn headline(self) -> &'static str {
         match self {
-            Self::Channel => "these come from other channels than the file names",
+            Self::Channel => "ignored the channel that these specs name",
             Self::Build => "these lose their build strings",
-            Self::Package => "these are of another system or channel, and are no longer asked for",
+            Self::Package => "dropped these packages, which belong to another platform or channel",
             Self::Patch => "these may take another patch version",
-            Self::Version => "these are listed as dependencies, and may take any version",
+            Self::Version => "unpinned these packages, which are only dependencies of others",
             Self::Pin => {
                 "these cannot run on the target as they are pinned, and may take any version"
             }
-            Self::Framework => "these give way, so that the framework runs on the target",
-            Self::Obstacle => "these cannot be had beside the rest, and may take another version",
-            Self::Cap => "these overrule what other packages ask for, which is a risk",
-            Self::Side => {
-                "these would bring conda's build of the framework back, and are taken as wheels"
+            Self::Framework => {
+                "dropped these requirements, so that the framework can run on this GPU"
             }
-            Self::Date => "conda's packages cannot be had as of this day, and may be newer",
+            Self::Obstacle => {
+                "loosened these pins, which conflict with other requirements or no longer install"
+            }
+            Self::Cap => {
+                "forced these versions against other packages' requirements, so those packages may break"
+            }
+            Self::Side => {
+                "took these from PyPI, since their conda packages would add a second copy of the framework"
+            }
+            Self::Date => {
+                "conda's packages do not solve as of this date, so newer ones are allowed"
+            }
             Self::Index => "these indexes hold builds for another target, and are left out",
         }
     }

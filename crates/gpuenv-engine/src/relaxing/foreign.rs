@@ -53,7 +53,7 @@ pub(crate) fn offer(error: Error, inputs: &Inputs, platform: Subdir) -> Error {
         return error;
     }
     error.hint(format!(
-        "the file {}; `--relax` gives up as little of it as it can, and lists that",
+        "the file {}; `--relax` loosens only the specs that do not solve here, and lists them",
         findings.join(" and ")
     ))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gpuenv_manifest::requirements::Requirement;
 use gpuenv_model::{
-    Gpu, Warning, WarningCode,
+    Warning, WarningCode,
     facts::{FACTS, MovableFramework},
 };
 use gpuenv_solve::{Spec, markers::Marker};
@@ -34,7 +34,7 @@ type Planned<'a> = (&'a [Warning], &'a [(String, String)]);
 pub(crate) fn framework_in_trouble(
     plan: Result<Planned<'_>, &Error>,
     inputs: &Inputs,
-    gpu: &Gpu,
+    target: &gpuenv_model::Target,
 ) -> Option<(&'static MovableFramework, String)> {
     let wheels = inputs.wheel_requirements().unwrap_or_default();
     let trouble_of = |framework: &MovableFramework| match plan {
@@ -57,10 +57,10 @@ pub(crate) fn framework_in_trouble(
             let below_floor = || {
                 let (_, version) = versions.iter().find(|(name, _)| framework.is_named(name))?;
                 let floor = framework
-                    .floor_for(gpu)
+                    .floor_for(target.gpu()?)
                     .filter(|floor| is_before(version, floor))?;
                 Some(format!(
-                    "{} {version} does not know the card, as {floor} does",
+                    "{} {version} does not support this GPU, and {floor} is the first release that does",
                     framework.wheel
                 ))
             };
@@ -84,7 +84,7 @@ pub(crate) fn framework_in_trouble(
                 |name: &String| error.message.contains(&format!("no versions of {name},"));
             ((is_asked_for && asked.iter().any(|name| names(error, name)))
                 || framework.conda.iter().any(is_gone))
-            .then(|| "it cannot be had as the project asks for it".to_owned())
+            .then(|| "the requested version cannot be installed".to_owned())
         }
     };
     FACTS
@@ -93,7 +93,7 @@ pub(crate) fn framework_in_trouble(
         .find_map(|framework| Some((framework, trouble_of(framework)?)))
 }
 
-fn is_before(version: &str, other: &str) -> bool {
+pub(crate) fn is_before(version: &str, other: &str) -> bool {
     let parse = |text: &str| text.parse::<rattler_conda_types::Version>().ok();
     parse(version)
         .zip(parse(other))

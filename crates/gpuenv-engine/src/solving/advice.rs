@@ -1,7 +1,7 @@
 //! Turns the solver's remedies into commands, and recommends only those that it has solved.
 
 use gpuenv_index::Catalog;
-use gpuenv_model::{Variant, Warning, facts::FACTS};
+use gpuenv_model::{Warning, facts::FACTS};
 use gpuenv_solve::{
     CpuFallback, Problem, Remedy, Solution, Spec,
     graph::name_of,
@@ -115,10 +115,15 @@ impl Adviser<'_> {
                 let (command, solution) = self.solve(proposal, remedy)?;
                 let mut choices = solution.choices.iter();
                 let choice = choices.find(|choice| choice.name == fallback.package)?;
-                if choice.variant != Variant::CUDA || !solution.fallbacks.iter().all(is_bearable) {
+                if Some(choice.variant) != problem.target.gpu_variant()
+                    || !solution.fallbacks.iter().all(is_bearable)
+                {
                     return None;
                 }
-                let effect = format!("takes {} {} as a CUDA build", choice.name, choice.version);
+                let effect = format!(
+                    "takes {} {} as a {} build",
+                    choice.name, choice.version, choice.variant
+                );
                 Some((fallback, Advice { command, effect }))
             })
     }

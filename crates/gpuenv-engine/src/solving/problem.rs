@@ -75,12 +75,21 @@ pub(crate) fn statements(
     remembered: &Targets,
 ) -> Statements {
     Statements {
-        flag,
+        flag: flag.map(|flag| match flag {
+            Flag::Target(target) => Flag::Target(machine.lifted(target)),
+            Flag::Auto => Flag::Auto,
+        }),
         command_line: inputs.command_line.clone(),
         files: inputs.from_files.clone(),
         earlier,
-        stated_earlier: remembered.stated.clone(),
-        last_solved_for: remembered.solved_for.clone(),
+        stated_earlier: remembered
+            .stated
+            .clone()
+            .map(|target| machine.lifted(target)),
+        last_solved_for: remembered
+            .solved_for
+            .clone()
+            .map(|target| machine.lifted(target)),
         cuda_impossible: machine.platform.is_osx(),
     }
 }
@@ -147,6 +156,12 @@ impl SolveRequest<'_> {
         hold_back(&mut statements.earlier);
         let mut targeting =
             targeting::decide(statements, || Ok::<_, Error>(self.machine.target()))?;
+        // Gaining the forward-compatibility library is a change of target, like any other.
+        let earlier = self.installed.targets.solved_for.as_ref();
+        targeting.retargeted |= earlier.is_some_and(|earlier| {
+            earlier.compat().is_none() && targeting.target.compat().is_some()
+        });
+
         // A spec in this command replaces the earlier ones for its package.
         let named: BTreeSet<_> = targeting.specs.iter().map(|spec| &spec.name).collect();
         targeting.earlier.retain(|old| !named.contains(&old.name));
@@ -221,6 +236,7 @@ impl SolveRequest<'_> {
             }
         }
         specs.extend(targeting.specs.iter().cloned());
+        specs.extend(crate::compat::spec_for(&targeting.target));
         if self.purpose.keeps_earlier_requests() {
             specs.extend(self.unrequested_packages(targeting));
         }
@@ -245,6 +261,9 @@ impl SolveRequest<'_> {
         } = &self.installed;
         let mut names =
             graph::unexplained(records, requested.iter().map(|spec| spec.name.as_str()));
+        if self.machine.wants_compat {
+            names.retain(|name| *name != FACTS.compat.package);
+        }
         // A marker may be installed under another name, and goes with the spec that brought it.
         if requested
             .iter()

@@ -248,7 +248,7 @@ impl<'a> Solver<'a> {
 impl Posed<'_> {
     /// Rules out what an install would, and the package's other builds that are known not to run.
     fn reject_builds_without_kernels(&mut self, package: &str) -> Result<()> {
-        if self.problem.target.gpu_with_devices().is_none() {
+        if !self.problem.target.knows_devices() {
             return Ok(());
         }
         let solve_once = |problem: &Problem| {

@@ -19,7 +19,7 @@ pub use circumstances::circumstances;
 #[cfg(unix)]
 pub use circumstances::file_identity;
 pub use outcome::{Probe, State};
-pub use parent::probe;
+pub use parent::{probe, probe_library};
 
 pub use crate::devices::Device;
 

@@ -1,6 +1,6 @@
 //! What the probe found.
 
-use gpuenv_model::{CudaVersion, Gpu};
+use gpuenv_model::{CudaVersion, Gpu, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::Device;
@@ -36,10 +36,48 @@ pub struct Probe {
     pub problem: Option<String>,
     #[serde(default)]
     pub devices: Vec<Device>,
+    /// AMD's devices, the largest first. They are looked for only if NVIDIA's driver has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub amd_devices: Vec<crate::amd::AmdDevice>,
 }
 
 impl Probe {
-    /// The GPU, if it is ready for use.
+    /// The target for this machine, if it has a GPU that is ready for use.
+    pub fn target(&self) -> Option<Target> {
+        let of_amd = || {
+            Some(Target::Rocm(vec![
+                self.amd_devices.first()?.processor.clone(),
+            ]))
+        };
+        self.gpu().map(Target::Cuda).or_else(of_amd)
+    }
+
+    /// This result, or an AMD GPU if there is no NVIDIA one. A broken driver may hide one, and stands.
+    #[must_use]
+    pub fn or_amd(self) -> Self {
+        if matches!(self.state, State::Ready | State::Broken) {
+            return self;
+        }
+        let found = Self {
+            source: Some("kfd".into()),
+            ..Self::default()
+        };
+        match crate::amd::probe() {
+            Ok(devices) if devices.is_empty() => self,
+            Ok(amd_devices) => Self {
+                state: State::Ready,
+                amd_devices,
+                ..found
+            },
+            Err(problem) => Self {
+                state: State::NoDevice,
+                problem: Some(problem),
+                ..found
+            },
+        }
+    }
+
+    /// The NVIDIA GPU, if it is ready for use.
     pub fn gpu(&self) -> Option<Gpu> {
         if self.state != State::Ready {
             return None;

@@ -12,7 +12,7 @@ use std::{
 use super::{
     child::{CHILD_ARGUMENT, HIDDEN_VARIABLE, Message},
     outcome::{Probe, State},
-    search::candidates,
+    search::{candidates, library_path},
 };
 use crate::driver_api::{
     CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, CUDA_ERROR_NO_DEVICE, CUDA_ERROR_STUB_LIBRARY,
@@ -45,6 +45,19 @@ impl Answer {
             error_code: None,
         }
     }
+}
+
+/// Asks one library, wherever it is.
+pub fn probe_library(executable: &Path, library: &Path, timeout: Duration) -> Probe {
+    ask_library(
+        executable,
+        library,
+        &TimeLimit {
+            start: Instant::now(),
+            total: timeout,
+        },
+    )
+    .found
 }
 
 /// Finds the driver and its devices, taking no longer than `timeout`.
@@ -121,6 +134,10 @@ fn listen_to(child: &mut Child) -> io::Result<Receiver<Message>> {
 fn start_child(executable: &Path, library: &Path) -> io::Result<Child> {
     Command::new(executable)
         .arg(CHILD_ARGUMENT)
+        .env(
+            "LD_LIBRARY_PATH",
+            std::env::join_paths(library_path()).unwrap_or_default(),
+        )
         .arg(library)
         .env_remove(HIDDEN_VARIABLE)
         .stdin(Stdio::null())

@@ -49,9 +49,20 @@ pub(super) fn candidates() -> Vec<PathBuf> {
 }
 
 fn folders() -> Vec<PathBuf> {
-    let library_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    std::env::split_paths(&library_path)
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .chain(USUAL_FOLDERS.iter().map(PathBuf::from))
+    let mut folders = library_path();
+    folders.extend(USUAL_FOLDERS.iter().map(PathBuf::from));
+    folders
+}
+
+/// `LD_LIBRARY_PATH`, without an active environment's forward-compatibility library. That one would
+/// hide the version of the host's own driver.
+pub(super) fn library_path() -> Vec<PathBuf> {
+    let is_compat = |folder: &PathBuf| {
+        folder.ends_with(&gpuenv_model::facts::FACTS.compat.folder)
+            && folder.with_file_name("conda-meta").is_dir()
+    };
+    let text = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    std::env::split_paths(&text)
+        .filter(|folder| !folder.as_os_str().is_empty() && !is_compat(folder))
         .collect()
 }

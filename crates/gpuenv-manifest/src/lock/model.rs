@@ -39,7 +39,7 @@ pub struct LockedWheel {
     pub is_editable: bool,
 }
 
-/// Version 2 adds `project`. A lock without one is written as version 1, which every release reads.
+/// Version 2 adds `project`, and targets such as `gfx942` and `12.4+13.1`. A lock without these is written as version 1, which every release reads.
 const VERSION: u32 = 2;
 /// Starts each line of the header.
 const LINE_PREFIX: &str = "#: ";
@@ -117,7 +117,16 @@ pub(super) fn parse(text: &str) -> Result<Option<Versioned<Header>>, TextError> 
 
 pub(super) fn render(header: &Header, editable: BTreeSet<String>) -> String {
     let document = yaml::render(&Versioned {
-        gpuenv_lock_version: if header.project.is_some() { VERSION } else { 1 },
+        gpuenv_lock_version: if header.project.is_some()
+            || header
+                .targets
+                .values()
+                .any(|target| target.contains("gfx") || target.contains('+'))
+        {
+            VERSION
+        } else {
+            1
+        },
         editable,
         header,
     });

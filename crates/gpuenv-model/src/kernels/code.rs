@@ -7,6 +7,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use crate::{rocm::AmdCode, target::Target};
+
 use super::architecture::Architecture;
 use crate::{
     facts::FACTS,
@@ -22,6 +24,9 @@ pub struct Kernels {
     pub sass: BTreeSet<Architecture>,
     /// The architectures of the PTX, each with the ISA version that it is written in.
     pub ptx: BTreeSet<(Architecture, CudaVersion)>,
+    /// The code for AMD's GPUs. All other fields are about NVIDIA's.
+    #[serde(default, skip_serializing_if = "AmdCode::is_absent")]
+    pub amd: AmdCode,
     /// Some code could not be read, so what is listed here may not be all.
     incomplete: bool,
     /// For a package, the code of each library that has some, by file name.
@@ -85,6 +90,7 @@ impl Kernels {
         self.sass.is_superset(&other.sass) && self.ptx.is_superset(&other.ptx)
     }
 
+    /// Whether it lists no code for NVIDIA's GPUs.
     pub fn is_empty(&self) -> bool {
         self.sass.is_empty() && self.ptx.is_empty()
     }
@@ -92,6 +98,7 @@ impl Kernels {
     pub fn merge(&mut self, other: Self) {
         self.sass.extend(other.sass);
         self.ptx.extend(other.ptx);
+        self.amd.merge(other.amd);
         self.incomplete |= other.incomplete;
     }
 
@@ -134,6 +141,28 @@ impl Kernels {
         match self.driver_for_jit(device) {
             Some(needed) if needed <= driver => Some(Verdict::Jit),
             _ => Some(Verdict::None),
+        }
+    }
+
+    /// The verdict for each of the target's devices, in their order.
+    pub fn verdicts(&self, target: &Target) -> Vec<Option<Verdict>> {
+        match target {
+            Target::None => Vec::new(),
+            Target::Cuda(gpu) => gpu
+                .devices
+                .iter()
+                .map(|device| self.verdict_on(gpu.driver, *device))
+                .collect(),
+            Target::Rocm(devices) => devices
+                .iter()
+                .map(|device| {
+                    Some(if self.amd.serves(device)? {
+                        Verdict::Native
+                    } else {
+                        Verdict::None
+                    })
+                })
+                .collect(),
         }
     }
 

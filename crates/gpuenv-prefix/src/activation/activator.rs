@@ -144,6 +144,7 @@ impl<'a> Activator<'a> {
         self.expand(&mut variables);
         self.hide_user_site(prefix, &mut variables);
         nvcc::add_variables(prefix, &mut variables, &self.variables);
+        super::compat::add_variables(prefix, &mut variables, &self.variables);
         let names: Vec<_> = variables.keys().map(String::as_str).collect();
         let names_and_prefix = format!("{}:{}", names.join(" "), prefix.display());
         self.set(&set_names_variable(level), names_and_prefix);

@@ -7,6 +7,7 @@
 mod activator;
 mod batch;
 mod command;
+mod compat;
 mod image;
 mod nvcc;
 pub(crate) mod search_path;
@@ -15,6 +16,7 @@ mod step;
 
 pub use activator::Activator;
 pub use command::command_in;
+pub use compat::{COMPAT_VARIABLE, asks_for_compat};
 pub use image::image_variables;
 pub use nvcc::{NVCC_VARIABLE, asks_for_nvcc};
 pub use search_path::path_with;

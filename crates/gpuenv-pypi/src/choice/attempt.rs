@@ -7,9 +7,10 @@ use std::{
 };
 
 use gpuenv_model::facts::FACTS;
+use gpuenv_model::rocm::ROCM;
 use rattler_conda_types::Subdir;
 
-use super::{limits::CudaLimits, request::ChoiceRequest};
+use super::{limits::GpuLimits, request::ChoiceRequest};
 use crate::{
     error::{IfAny, PypiError},
     evidence::{Evidence, Judge, is_cuda_library},
@@ -178,9 +179,14 @@ impl<'a> Attempts<'a> {
     pub(super) fn attempt(
         &self,
         index: Option<&Rc<PytorchIndex>>,
-        limits: Option<&CudaLimits<'_>>,
+        limits: Option<&GpuLimits<'_>>,
     ) -> Result<Answer, PypiError> {
         let mut job = self.job_for(index, limits);
+        // The default index has placeholders of ROCm's libraries, which must not get the first try.
+        if let Some(index) = index.filter(|index| ROCM.index(&index.folder).is_some()) {
+            job.links
+                .extend_from_slice(index.libraries(self.session.network)?);
+        }
         let mut first = self.run(job.clone(), index);
         // The index's PyTorch may be out of reach only for want of a library that it alone has.
         let misses_pytorch = match &first {
@@ -264,10 +270,15 @@ impl<'a> Attempts<'a> {
     pub(super) fn ruled_out<'p>(
         &self,
         answer: &'p Answer,
-        limits: Option<&CudaLimits<'_>>,
+        limits: Option<&GpuLimits<'_>>,
     ) -> Vec<&'p Package> {
         let is_from_elsewhere = |package: &Package| match &answer.index {
-            Some(index) => is_pytorchs(&package.name) && !index.holds(package),
+            Some(index) => {
+                (is_pytorchs(&package.name) && !index.holds(package))
+                    || (ROCM.sdk_wheels.contains(&package.name)
+                        && package.is_new()
+                        && !index.has_library(package))
+            }
             None => false,
         };
         let is_forbidden = |package: &Package| {
@@ -293,13 +304,14 @@ impl<'a> Attempts<'a> {
                 .judge
                 .obstacle(package, self.request.target)
                 .is_none_or(|flaw| !flaw.is_about_kernels());
-        if is_wrong_by_name {
+        // A placeholder has the name of the very library that PyTorch's index holds.
+        if is_wrong_by_name && !ROCM.sdk_wheels.contains(&package.name) {
             return Some(format!("{}<0", package.name));
         }
         Some(format!("{}!={}", package.name, package.version.as_ref()?))
     }
 
-    fn job_for(&self, index: Option<&Rc<PytorchIndex>>, limits: Option<&CudaLimits<'_>>) -> Job {
+    fn job_for(&self, index: Option<&Rc<PytorchIndex>>, limits: Option<&GpuLimits<'_>>) -> Job {
         let mut job = self.base.clone();
         let mut constraints = Vec::new();
         if let Some(limits) = limits {

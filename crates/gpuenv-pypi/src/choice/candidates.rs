@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use gpuenv_model::Target;
 use gpuenv_model::{Gpu, facts::FACTS};
 use pep440_rs::Version;
 
 use super::{
     attempt::Answer,
-    limits::{CudaLimits, Tolerance, majors_for},
+    limits::{GpuLimits, Tolerance, majors_for},
     search::{Search, pytorch_in},
 };
 use crate::{
@@ -24,7 +25,7 @@ type Found = Result<Option<Answer>, PypiError>;
 struct Candidate<'a> {
     /// The folder of PyTorch's index. `None` stands for the user's own indexes.
     folder: Option<String>,
-    limits: CudaLimits<'a>,
+    limits: GpuLimits<'a>,
 }
 
 impl Search<'_> {
@@ -40,12 +41,13 @@ impl Search<'_> {
         if !baseline.resolution.packages.iter().any(is_affected) {
             return Ok(baseline.clone());
         }
-        let found = match request.target.gpu() {
-            Some(gpu) => {
+        let found = match request.target {
+            Target::Rocm(_) => self.best_for_amd(baseline),
+            Target::Cuda(gpu) => {
                 self.find_own_builds(baseline)?;
                 self.best_for_gpu(baseline, gpu)
             }
-            None => self.best_for_cpu(baseline),
+            Target::None => self.best_for_cpu(baseline),
         };
         Ok(found?.unwrap_or_else(|| baseline.clone()))
     }
@@ -65,6 +67,48 @@ impl Search<'_> {
             Some(index) => self.attempts.attempt(Some(&index), None).if_any(),
             None => Ok(None),
         }
+    }
+
+    /// PyTorch from one of its ROCm indexes, and else its CPU build.
+    fn best_for_amd(&self, baseline: &Answer) -> Found {
+        let candidate = |folder, tolerance, allows_cpu_pytorch| Candidate {
+            folder,
+            limits: GpuLimits {
+                gpu: None,
+                majors: BTreeSet::new(),
+                tolerance,
+                allows_cpu_pytorch,
+            },
+        };
+        let strict = if self.attempts.request.tolerates_missing_kernels {
+            Tolerance::All
+        } else {
+            Tolerance::None
+        };
+        for tolerance in [strict, Tolerance::All] {
+            let folders = if self.chooses_pytorch(baseline)? {
+                self.folders().into_iter().map(Some).collect()
+            } else {
+                vec![None]
+            };
+            let mut found = self.best_of(
+                folders
+                    .into_iter()
+                    .map(|folder| candidate(folder, tolerance, false))
+                    .collect(),
+                baseline,
+            )?;
+            if found.is_none() && self.may_use_cpu_index(baseline)? {
+                found = self.best_of(
+                    vec![candidate(Some(CPU_FOLDER.into()), tolerance, true)],
+                    baseline,
+                )?;
+            }
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     /// Each round gives up a little more than the one before.
@@ -118,8 +162,8 @@ impl Search<'_> {
     ) -> Result<Vec<Candidate<'g>>, PypiError> {
         let candidate = |folder, major| Candidate {
             folder,
-            limits: CudaLimits {
-                gpu,
+            limits: GpuLimits {
+                gpu: Some(gpu),
                 majors: BTreeSet::from([major]),
                 tolerance,
                 allows_cpu_pytorch: false,
@@ -168,8 +212,8 @@ impl Search<'_> {
         {
             return Ok(Vec::new());
         }
-        let limits = CudaLimits {
-            gpu,
+        let limits = GpuLimits {
+            gpu: Some(gpu),
             majors: majors.iter().copied().collect(),
             tolerance,
             allows_cpu_pytorch: false,
@@ -204,8 +248,8 @@ impl Search<'_> {
         majors
             .iter()
             .find_map(|major| {
-                let limits = CudaLimits {
-                    gpu,
+                let limits = GpuLimits {
+                    gpu: Some(gpu),
                     majors: BTreeSet::from([*major]),
                     tolerance,
                     allows_cpu_pytorch: true,
@@ -312,7 +356,7 @@ impl Search<'_> {
         &self,
         answer: &Answer,
         baseline: &Answer,
-        limits: &CudaLimits<'_>,
+        limits: &GpuLimits<'_>,
     ) -> bool {
         let baseline_runs = self.attempts.ruled_out(baseline, Some(limits)).is_empty();
         let is_on_own_index = answer.index.is_none();

@@ -111,6 +111,7 @@ fn choose_under(
         Ok(baseline) => {
             let best = search.best(&baseline)?;
             let best = local_versions::refine(&search.attempts, best)?;
+            let best = super::device_wheels::add(&search, best)?;
             let Mended {
                 answer: best,
                 reasons,

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use gpuenv_manifest::requirements::Requirement;
-use gpuenv_model::{CudaVersion, Flaw, Variant, Warning, WarningCode, facts::FACTS};
+use gpuenv_model::{
+    CudaVersion, Flaw, Target, Variant, Warning, WarningCode, facts::FACTS, rocm::TargetId,
+};
 
 use super::{
     attempt::Answer,
@@ -53,7 +55,7 @@ pub(super) fn explain(
     };
 
     let mut warnings = verdict.warnings()?;
-    if request.target.gpu().is_some() {
+    if request.target.has_gpu() {
         warnings.extend(explainer.passed_over());
     }
     let mut held_back = explainer.held_back();
@@ -186,11 +188,16 @@ impl<'a> Explainer<'a> {
         uses: &BTreeMap<String, CudaUse>,
         held_back: &BTreeMap<String, String>,
     ) -> BTreeMap<String, String> {
-        let has_gpu = self.search.attempts.request.target.gpu().is_some();
+        let target = self.search.attempts.request.target;
         let mut reasons = BTreeMap::new();
         for (name, cuda_use) in uses.iter().filter(|(name, _)| self.matters(name)) {
-            let reason = if cuda_use.variant == Variant::Cpu && !has_gpu {
+            let reason = if cuda_use.variant == Variant::Cpu && !target.has_gpu() {
                 "the target has no GPU".to_owned()
+            } else if let (Variant::Cpu, Target::Rocm(devices)) = (cuda_use.variant, target) {
+                format!(
+                    "no ROCm build for {target} goes with the request{}",
+                    String::from_iter(devices.first().map(TargetId::override_advice))
+                )
             } else if let Some(reason) = held_back.get(name) {
                 reason.clone()
             } else if is_pytorchs(name)
@@ -225,7 +232,7 @@ impl<'a> Explainer<'a> {
         } else if is_alone {
             "the newest that meets the requirement"
         } else {
-            "a version that fits the other packages"
+            "chosen together with the other requirements"
         }
     }
 
@@ -255,12 +262,20 @@ impl<'a> Explainer<'a> {
     /// What keeps a wheel of the baseline out, as a clause that follows its version.
     fn obstacle(&self, newest: &Package) -> String {
         let attempts = &self.search.attempts;
-        let not_on_index =
-            |index: &str| format!("is not to be had from PyTorch's {index} index for this request");
+        let not_on_index = |index: &str| {
+            format!("is not on PyTorch's {index} index, or conflicts with the request")
+        };
         let index = self.best.index.as_ref().map(|index| index.folder.as_str());
         let Some(gpu) = attempts.request.target.gpu() else {
             return match index {
                 Some(index) if is_pytorchs(&newest.name) => not_on_index(index),
+                _ if attempts.request.target.has_gpu() => attempts
+                    .judge
+                    .obstacle(newest, attempts.request.target)
+                    .map_or_else(
+                        || "does not go with the other packages' builds for this target".into(),
+                        |flaw| flaw.to_string(),
+                    ),
                 _ => "does not go with a CPU build of PyTorch".into(),
             };
         };

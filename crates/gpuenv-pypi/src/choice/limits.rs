@@ -39,21 +39,22 @@ pub(super) enum Tolerance {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct CudaLimits<'a> {
-    pub gpu: &'a Gpu,
+pub(super) struct GpuLimits<'a> {
+    /// `None` for an AMD GPU, which has no majors either.
+    pub gpu: Option<&'a Gpu>,
     pub majors: BTreeSet<u8>,
     pub tolerance: Tolerance,
     /// PyTorch itself is to be a CPU build, as a last resort.
     pub allows_cpu_pytorch: bool,
 }
 
-impl CudaLimits<'_> {
+impl GpuLimits<'_> {
     /// Whether a requirement's own words, as in `jax[cuda13]`, ask for another major.
     pub(super) fn contradicts(&self, name: &str, extras: &[String]) -> bool {
         let words = [name].into_iter().chain(extras.iter().map(String::as_str));
         words
             .filter_map(major_in_name)
-            .any(|major| !self.majors.contains(&major))
+            .any(|major| self.gpu.is_some() && !self.majors.contains(&major))
     }
 
     fn tolerates(&self, name: &str, request: &ChoiceRequest<'_>) -> bool {
@@ -73,12 +74,15 @@ impl CudaLimits<'_> {
         let cuda_use = judge.classify(package);
         let has_right_variant = match cuda_use.variant {
             Variant::Cpu => self.allows_cpu_pytorch || !is_pytorchs(&package.name),
-            variant => variant == Variant::CUDA || variant == Variant::Neutral,
+            // Some wheels have code for both vendors, so on AMD's GPUs the fit alone decides.
+            variant => {
+                self.gpu.is_none() || variant == Variant::CUDA || variant == Variant::Neutral
+            }
         };
         if !has_right_variant
             || cuda_use
                 .major()
-                .is_some_and(|major| !self.majors.contains(&major))
+                .is_some_and(|major| self.gpu.is_some() && !self.majors.contains(&major))
         {
             return false;
         }
@@ -89,6 +93,8 @@ impl CudaLimits<'_> {
             Some(Flaw::NoKernels { .. } | Flaw::Predates { .. }) => {
                 self.tolerates(&package.name, request)
             }
+            // Its other releases are for the same vendor, so it is refused and not exchanged.
+            Some(Flaw::OtherVendor(_)) => !is_pytorchs(&package.name),
             Some(_) => false,
         }
     }
@@ -115,15 +121,15 @@ impl CudaLimits<'_> {
 
     /// Constraints that keep out the default index's releases that are known not to suit.
     pub(super) fn release_constraints(&self, request: &ChoiceRequest<'_>) -> Vec<(String, String)> {
-        if request.platform != Subdir::Linux64 {
+        let Some(gpu) = self.gpu.filter(|_| request.platform == Subdir::Linux64) else {
             return Vec::new();
-        }
+        };
         let mut constraints = Vec::new();
         for project in projects_with_rows() {
             let is_allowed = |row: &WheelRow| {
                 row.cuda
                     .is_none_or(|toolkit| self.majors.contains(&toolkit.major))
-                    && (self.tolerates(project, request) || row.unserved_device(self.gpu).is_none())
+                    && (self.tolerates(project, request) || row.unserved_device(gpu).is_none())
             };
             if let Some(specifiers) = allowed_releases(project, is_allowed) {
                 constraints.push((project.to_owned(), specifiers));

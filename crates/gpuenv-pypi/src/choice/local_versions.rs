@@ -81,7 +81,12 @@ fn distance(attempts: &Attempts<'_>, answer: &Answer, name: &str) -> Distance {
     let cuda_use = attempts.judge.classify(package);
     let Some(gpu) = attempts.request.target.gpu() else {
         return Distance {
-            has_wrong_variant: cuda_use.variant != Variant::Cpu,
+            has_wrong_variant: cuda_use.variant
+                != attempts
+                    .request
+                    .target
+                    .gpu_variant()
+                    .unwrap_or(Variant::Cpu),
             ..Distance::default()
         };
     };

@@ -9,6 +9,7 @@
 mod attempt;
 mod candidates;
 mod choose;
+mod device_wheels;
 mod explain;
 mod limits;
 mod local_versions;
@@ -23,5 +24,6 @@ mod tests;
 mod verdict;
 
 pub use choose::{choose, find_files};
+pub use device_wheels::missing_device;
 pub(crate) use request::KeptWheel;
 pub use request::{ChoiceRequest, FixedPackages, Preferences, Selection};

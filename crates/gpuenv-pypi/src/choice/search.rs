@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use gpuenv_manifest::requirements::PipOptions;
 use gpuenv_model::facts::FACTS;
+use gpuenv_model::{Fit, Target, Variant, rocm::ROCM};
 
 use super::attempt::{Answer, Attempts};
 use crate::{
@@ -47,12 +48,24 @@ impl<'a> Search<'a> {
                 })
         };
         let own = own_use(name);
-        if own != CudaUse::NONE || !answer.has_cuda {
+        let is_on_amd = matches!(self.attempts.request.target, Target::Rocm(_));
+        if is_on_amd
+            && own.is_cuda()
+            && answer.resolution.get(name).is_some_and(|package| {
+                self.attempts
+                    .judge
+                    .fit(package, self.attempts.request.target)
+                    == Fit::Runs
+            })
+        {
+            return CudaUse::rocm(Evidence::Kernels);
+        }
+        if own != CudaUse::NONE || !(answer.has_cuda || is_on_amd) {
             return own;
         }
         for dependency in self.attempts.graph(answer).reachable([name]) {
             let inherited = own_use(dependency);
-            if inherited.toolkit.is_some() {
+            if inherited.toolkit.is_some() || inherited.variant == Variant::ROCM {
                 return CudaUse {
                     evidence: Evidence::Dependency(dependency.to_owned()),
                     ..inherited
@@ -76,21 +89,30 @@ impl<'a> Search<'a> {
         if let Some(folder) = request.pinned_folder() {
             return vec![folder];
         }
-        let Some(gpu) = request.target.gpu() else {
-            return Vec::new();
-        };
-        let mut indexes = FACTS.wheel_indexes_for(gpu);
-        // With the release settled, no index has newer wheels, so the driver's own CUDA decides.
-        if request.pins(&FACTS.toolchain.frameworks["pytorch"]) {
-            for of_one_major in indexes.chunk_by_mut(|one, next| one.cuda.major == next.cuda.major)
-            {
-                of_one_major.sort_by_key(|index| index.cuda > gpu.driver);
+        let mut folders: Vec<_> = match request.target {
+            Target::None => Vec::new(),
+            Target::Rocm(devices) => ROCM
+                .indexes
+                .iter()
+                .filter(|index| index.may_serve(devices))
+                .map(|index| index.folder.clone())
+                .collect(),
+            Target::Cuda(gpu) => {
+                let mut indexes = FACTS.wheel_indexes_for(gpu);
+                // With the release settled, no index has newer wheels, so the driver's own CUDA decides.
+                if request.pins(&FACTS.toolchain.frameworks["pytorch"]) {
+                    for of_one_major in
+                        indexes.chunk_by_mut(|one, next| one.cuda.major == next.cuda.major)
+                    {
+                        of_one_major.sort_by_key(|index| index.cuda > gpu.driver);
+                    }
+                }
+                indexes
+                    .into_iter()
+                    .map(|index| index.folder.clone())
+                    .collect()
             }
-        }
-        let mut folders: Vec<_> = indexes
-            .into_iter()
-            .map(|index| index.folder.clone())
-            .collect();
+        };
         let preferred = self.preferred_folder();
         folders.sort_by_key(|folder| Some(folder) != preferred.as_ref());
         folders
@@ -101,7 +123,7 @@ impl<'a> Search<'a> {
     }
 
     /// macOS has one build of PyTorch, and the default index has it.
-    fn chooses_pytorch(&self, baseline: &Answer) -> Result<bool, PypiError> {
+    pub(super) fn chooses_pytorch(&self, baseline: &Answer) -> Result<bool, PypiError> {
         let request = &self.attempts.request;
         let is_given_as_file = request
             .named()
@@ -172,6 +194,24 @@ impl<'a> Search<'a> {
                     .versions_of(name)
                     .any(|version| requirement.specifiers.contains(version))
         });
+        if has_all
+            && let Target::Rocm(devices) = self.attempts.request.target
+            && ROCM
+                .index(folder)
+                .is_some_and(|known| known.has_device_wheels)
+        {
+            let libraries = index.libraries(self.attempts.session.network)?;
+            let is_served = |processor: &String| {
+                libraries.iter().any(|link| {
+                    link.wheel()
+                        .is_some_and(|(name, _)| holds_kernels_for(&name, processor))
+                })
+            };
+            return Ok(devices
+                .iter()
+                .all(|device| is_served(&device.processor))
+                .then(|| Rc::clone(&index)));
+        }
         Ok(has_all.then_some(index))
     }
 }
@@ -188,6 +228,11 @@ pub(super) fn lacks_project(explanation: &str) -> bool {
         .is_some_and(|name| {
             !facts.index_projects.contains(name) && !facts.index_libraries.contains(name)
         })
+}
+
+/// Whether this is the wheel with one AMD processor's kernels, as `rocm-sdk-device-gfx942` is.
+pub(super) fn holds_kernels_for(wheel: &str, processor: &str) -> bool {
+    wheel.ends_with(&format!("-device-{processor}"))
 }
 
 /// PyTorch's wheels in an answer.

@@ -23,7 +23,7 @@ pub(super) fn follow_target(
     request: ChoiceRequest<'_>,
     choose: Choose<'_>,
 ) -> Result<Selection, PypiError> {
-    let Some(gpu) = request.target.gpu() else {
+    if !request.target.has_gpu() {
         // A machine that only happens to show no GPU, such as a login node, keeps what was asked for.
         let is_stated = request.preferences.judges_installed || request.is_portable;
         if !is_stated {
@@ -33,6 +33,16 @@ pub(super) fn follow_target(
             requirements: &without_gpu_extras(request.requirements),
             ..request
         });
+    }
+    // A file that says `jax[cuda12]` is to serve an AMD GPU too.
+    let plain = request
+        .target
+        .gpu()
+        .is_none()
+        .then(|| without_gpu_extras(request.requirements));
+    let request = ChoiceRequest {
+        requirements: plain.as_ref().unwrap_or(request.requirements),
+        ..request
     };
     let mut requirements = request.requirements.clone();
     let mut selection = choose(request)?;
@@ -40,7 +50,10 @@ pub(super) fn follow_target(
         let Some(framework) = on_cpu(&selection, name, pattern).cloned() else {
             continue;
         };
-        let spellings = spellings(pattern, &selection, &request, gpu);
+        let spellings = match request.target.gpu() {
+            Some(gpu) => spellings(pattern, &selection, &request, gpu),
+            None => Vec::from_iter(gpuenv_model::rocm::ROCM.gpu_spellings.get(name).cloned()),
+        };
         let is_in_question = framework.is_new() || request.preferences.judges_installed;
         let mut has_gpu = false;
         for spelling in spellings
@@ -79,10 +92,12 @@ pub(super) fn follow_target(
             }
         }
         if !has_gpu && is_in_question && request.names(name) {
-            let message = format!(
-                "the target has a GPU, but {name} alone runs on the CPU, and no `{}` that suits the target goes with the request",
-                spellings.first().unwrap_or(pattern)
-            );
+            let message = match spellings.first() {
+                Some(spelling) => format!(
+                    "{name} will run on the CPU: no `{spelling}` suits both this GPU and the other requirements"
+                ),
+                None => format!("{name} will run on the CPU: it has no build for this GPU"),
+            };
             if request.require_gpu {
                 return Err(PypiError::Unsuitable {
                     message,
@@ -105,7 +120,10 @@ fn on_cpu<'a>(selection: &'a Selection, name: &str, pattern: &str) -> Option<&'a
             .iter()
             .find(|package| package.name == name)
     };
-    let uses_cuda = selection.uses.get(name).is_some_and(CudaUse::is_cuda);
+    let uses_cuda = selection
+        .uses
+        .get(name)
+        .is_some_and(|found| found.variant.is_for_gpu());
     named(name)
         .filter(|package| package.source != Source::Conda && !uses_cuda && named(pattern).is_none())
 }

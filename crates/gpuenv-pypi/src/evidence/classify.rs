@@ -55,6 +55,14 @@ impl CudaUse {
         }
     }
 
+    pub(crate) fn rocm(evidence: Evidence) -> Self {
+        Self {
+            variant: Variant::ROCM,
+            toolkit: None,
+            evidence,
+        }
+    }
+
     pub fn major(&self) -> Option<u8> {
         self.toolkit.map(|toolkit| toolkit.major)
     }
@@ -123,6 +131,13 @@ pub(crate) fn classify(package: &Package, platform: Subdir, note: Option<&Note>)
         return CudaUse::NONE;
     }
     by_local_part(package)
+        .or_else(|| {
+            package
+                .name
+                .split('-')
+                .any(|word| word.starts_with("rocm"))
+                .then(|| CudaUse::rocm(Evidence::Name))
+        })
         .or_else(|| by_own_version(package))
         .or_else(|| {
             Some(CudaUse::cuda(
@@ -219,7 +234,7 @@ fn by_binaries(note: &Note) -> Option<CudaUse> {
         ));
     }
     if note.kernels.is_empty() {
-        return None;
+        return (!note.kernels.amd.is_absent()).then(|| CudaUse::rocm(Evidence::Kernels));
     }
     Some(CudaUse {
         variant: Variant::CUDA,

@@ -6,7 +6,7 @@ use gpuenv_gpu::notes::{BinaryNotes, Note};
 use gpuenv_model::{BuildFacts, Fit, Flaw, Target, facts::FACTS, fit};
 use rattler_conda_types::Subdir;
 
-use super::classify::{CudaUse, classify, is_cuda_library, row_for};
+use super::classify::{CudaUse, Evidence, classify, is_cuda_library, row_for};
 use crate::package::{Package, Source, is_pytorchs};
 
 /// Knows the wheels of one platform by their names, the facts file and their binaries.
@@ -98,6 +98,12 @@ impl Package {
             toolkit: cuda_use.toolkit.filter(|toolkit| toolkit.minor > 0),
             oldest_toolkit: cuda_use.toolkit,
             is_library: is_cuda_library(&self.name),
+            needs_its_gpu: !is_cuda_library(&self.name)
+                && (is_pytorchs(&self.name)
+                    || matches!(cuda_use.evidence, Evidence::Name | Evidence::LocalPart(_))),
+            rocm_index: index
+                .as_ref()
+                .and_then(|folder| gpuenv_model::rocm::ROCM.index(folder)),
             oldest_device_of_index: index.and_then(|folder| FACTS.oldest_device_of_index(&folder)),
             row: self
                 .version

@@ -11,6 +11,7 @@ use std::{
 
 use gpuenv_channel::{ChannelError, in_parallel, redact};
 use gpuenv_model::facts::FACTS;
+use gpuenv_model::rocm::ROCM;
 use pep440_rs::Version;
 use url::Url;
 
@@ -74,7 +75,13 @@ fn links_of_projects<'a>(
         .into_iter()
         .chain(pages.into_iter().flatten())
         .collect();
-    links.retain(|link| link.wheel().is_some_and(|(name, _)| is_wanted(&name)));
+    // ROCm's own meta package is a source archive.
+    let is_sdk = |link: &Link| {
+        projects
+            .iter()
+            .any(|project| ROCM.sdk_wheels.contains(project) && link.release(project).is_some())
+    };
+    links.retain(|link| link.wheel().is_some_and(|(name, _)| is_wanted(&name)) || is_sdk(link));
     Ok(links)
 }
 
@@ -105,6 +112,12 @@ impl PytorchIndex {
             Some(local) => local == self.folder,
             None => package.source.location().is_some_and(is_linked),
         }
+    }
+
+    /// Whether the package is one of the [`Self::libraries`] that have been read.
+    pub(crate) fn has_library(&self, package: &crate::package::Package) -> bool {
+        let mut links = self.libraries.get().into_iter().flatten();
+        links.any(|link| link.url.as_str().split('#').next() == package.source.location())
     }
 
     /// Links to its own builds of a project that is compiled against torch.

@@ -2,6 +2,7 @@
 
 use gpuenv_index::Block;
 use gpuenv_model::facts::FACTS;
+use gpuenv_model::{Accelerator, Variant, rocm::ROCM};
 
 use crate::candidates::{
     class::Class,
@@ -66,8 +67,17 @@ impl CandidatePool<'_> {
         self.class(id).is_cuda()
     }
 
-    pub(crate) fn has_cuda_builds(&self, name: NameId) -> bool {
-        self.may_be_cuda(name) && self.builds(name).any(|id| self.is_cuda(id))
+    /// Whether the build is for the kind of GPU that the pool is asked about.
+    pub(crate) fn is_for_gpu(&self, id: BuildId) -> bool {
+        self.class(id).evidence.variant() == self.gpu_variant
+    }
+
+    /// Whether the package has a choice to make. CUDA builds count on any target, since they have to be avoided.
+    pub(crate) fn has_gpu_builds(&self, name: NameId) -> bool {
+        self.may_be_cuda(name)
+            && self
+                .builds(name)
+                .any(|id| self.is_cuda(id) || self.is_for_gpu(id))
     }
 
     /// Whether some CUDA build satisfies the dependency.
@@ -78,6 +88,10 @@ impl CandidatePool<'_> {
 
     /// False for the many names that cannot have a CUDA build, which spares reading their specs.
     pub(crate) fn may_be_cuda(&self, name: NameId) -> bool {
+        // No such shortcut is kept for ROCm's builds.
+        if self.gpu_variant != Variant::CUDA {
+            return true;
+        }
         let reaches_cuda = self
             .reaches_cuda
             .get_or_init(|| self.find_names_that_reach_cuda());
@@ -134,6 +148,14 @@ impl CandidatePool<'_> {
             mentions_cuda: !fields.cuda_depends.is_empty(),
             ..Class::NEUTRAL
         };
+        if self.gpu_variant == Variant::ROCM
+            && class.evidence == Evidence::Nothing
+            && self
+                .depends(id)
+                .any(|dependency| ROCM.runtime.contains(dependency.name_text()))
+        {
+            class.evidence = Evidence::Says(Accelerator::Rocm);
+        }
         if !may_be_cuda || class.evidence == Evidence::SaysCpu {
             return class;
         }

@@ -4,6 +4,7 @@ use std::cell::{OnceCell, RefCell};
 
 use elsa::FrozenVec;
 use gpuenv_index::{Catalog, name_of_spec};
+use gpuenv_model::{Target, Variant};
 use rattler_conda_types::{RepoDataRecord, Version};
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,8 @@ pub(crate) struct CandidatePool<'a> {
     /// The cache of `may_be_cuda`, indexed by `NameId`.
     pub(super) reaches_cuda: OnceCell<Vec<bool>>,
     pub(super) classifying: RefCell<Classifying>,
+    /// The kind of build that counts as a GPU build. It is CUDA unless the target has another vendor's GPU.
+    pub gpu_variant: Variant,
 }
 
 impl<'a> CandidatePool<'a> {
@@ -47,6 +50,14 @@ impl<'a> CandidatePool<'a> {
             dependency_ids: RefCell::default(),
             reaches_cuda: OnceCell::new(),
             classifying: RefCell::default(),
+            gpu_variant: Variant::CUDA,
+        }
+    }
+
+    pub(crate) fn for_target(self, target: &Target) -> Self {
+        Self {
+            gpu_variant: target.gpu_variant().unwrap_or(Variant::CUDA),
+            ..self
         }
     }
 

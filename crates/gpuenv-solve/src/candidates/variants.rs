@@ -18,7 +18,7 @@ impl CandidatePool<'_> {
     /// unless it leaves the choice to another package.
     pub(crate) fn variants(&self, name: NameId) -> Vec<Variant> {
         let own_variant = |id: BuildId| self.class(id).evidence.variant();
-        if !self.has_cuda_builds(name) {
+        if !self.has_gpu_builds(name) {
             return self.builds(name).map(own_variant).collect();
         }
         let bringers = self.names_that_bring_cuda(name);

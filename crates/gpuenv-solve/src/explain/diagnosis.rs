@@ -36,7 +36,7 @@ pub(super) fn diagnose_fallback(outcome: &Outcome<'_>, name: NameId, seen: &Obst
     let mut obstacle = match blocked_on_target(&what_if) {
         Some(obstacle) => obstacle,
         None => match find_culprits(&what_if, &limits) {
-            Ok(Some(culprits)) => blame(&culprits, package, seen),
+            Ok(Some(culprits)) => blame(&culprits, package, outcome.pool.gpu_variant, seen),
             Ok(None) => seen.clone(),
             Err(OverBudget) => with_usual_remedy(seen, &limits),
         },
@@ -48,7 +48,7 @@ pub(super) fn diagnose_fallback(outcome: &Outcome<'_>, name: NameId, seen: &Obst
 }
 
 fn is_cuda(outcome: &Outcome<'_>, build: Option<BuildId>) -> bool {
-    build.is_some_and(|id| outcome.policy.variant(id) == Variant::CUDA)
+    build.is_some_and(|id| outcome.policy.variant(id) == outcome.pool.gpu_variant)
 }
 
 /// The obstacle, if no CUDA build of the package can be installed whatever the request.
@@ -57,7 +57,12 @@ fn blocked_on_target(what_if: &WhatIf<'_, '_>) -> Option<Obstacle> {
     let mut builds: Vec<_> = candidates.pool.builds(what_if.name).collect();
     builds.retain(|id| is_cuda(what_if.outcome, Some(*id)));
     let mut tracer = Tracer::new(&candidates);
-    blocked_builds(&mut tracer, what_if.name, &builds, "CUDA build")
+    blocked_builds(
+        &mut tracer,
+        what_if.name,
+        &builds,
+        &format!("{} build", candidates.pool.gpu_variant),
+    )
 }
 
 /// The limits without which the package gets its CUDA build. `None` if it gets none even alone.
@@ -82,16 +87,16 @@ fn find_culprits(
     Ok(Some(least_sacrifice(limits, (), cuda_within)?.items))
 }
 
-fn blame(culprits: &[Limit], package: &str, seen: &Obstacle) -> Obstacle {
+fn blame(culprits: &[Limit], package: &str, gpu: Variant, seen: &Obstacle) -> Obstacle {
     let Line { text, mut quoted } = as_subject(culprits, "rule");
     quoted.push(package.to_owned());
     let headline = Line {
-        text: format!("{text} out the CUDA builds of `{package}` that run here"),
+        text: format!("{text} out the {gpu} builds of `{package}` that run here"),
         quoted,
     };
     let hints: Vec<_> = culprits.iter().map(Limit::hint).collect();
     Obstacle {
-        brief: format!("{text} out the CUDA builds that run here"),
+        brief: format!("{text} out the {gpu} builds that run here"),
         needed_driver: seen.needed_driver,
         remedies: Vec::from_iter(remedy_for(culprits)),
         ..Obstacle::new(headline, seen.details.clone(), hints.join(", and "))

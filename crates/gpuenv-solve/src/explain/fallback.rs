@@ -30,31 +30,49 @@ pub(crate) fn explain_fallback<'a>(ranking: &'a Ranking<'a>, fallback: &Fallback
 }
 
 fn explain_barrier(constraints: &HardConstraints<'_>, name: NameId, barrier: Barrier) -> Obstacle {
-    let package = constraints.pool.name(name);
+    let (package, gpu) = (constraints.pool.name(name), constraints.pool.gpu_variant);
     match barrier {
+        Barrier::NoneMatches
+            if !constraints
+                .pool
+                .builds(name)
+                .any(|id| constraints.pool.is_for_gpu(id)) =>
+        {
+            let headline = Line::quoting(
+                format!("the channels have no {gpu} build of `{package}`"),
+                package,
+            );
+            Obstacle::new(
+                headline,
+                Vec::new(),
+                "take it from pip, or add a channel that has one with `-c`".into(),
+            )
+        }
         Barrier::NoneMatches => {
             let specs = Line::listing_specs(constraints, &[name]);
-            let text = format!("no CUDA build of `{package}` matches {}", specs.text);
+            let text = format!("no {gpu} build of `{package}` matches {}", specs.text);
             let mut headline = Line::quoting(text, package);
             headline.quoted.extend(specs.quoted);
             let hint = format!("loosen {}", specs.text);
             Obstacle::new(headline, Vec::new(), hint)
         }
-        Barrier::Abandoned => liftable(package, "stopped over two years before its CPU builds"),
-        Barrier::LowerChannel => liftable(package, "are only in a channel of lower priority"),
+        Barrier::Abandoned => {
+            liftable(package, gpu, "stopped over two years before its CPU builds")
+        }
+        Barrier::LowerChannel => liftable(package, gpu, "are only in a channel of lower priority"),
     }
 }
 
 /// The obstacle for a barrier that the user can lift by insisting on CUDA.
-fn liftable(package: &str, clause: &str) -> Obstacle {
-    let text = format!("the CUDA builds of `{package}` {clause}");
-    let hint = "`--require-gpu` has them tried all the same".into();
+fn liftable(package: &str, gpu: Variant, clause: &str) -> Obstacle {
+    let text = format!("the {gpu} builds of `{package}` {clause}");
+    let hint = "`--require-gpu` has them tried anyway".into();
     let insisting = Remedy {
         requires_gpu: true,
         ..Remedy::default()
     };
     Obstacle {
-        brief: format!("its CUDA builds {clause}"),
+        brief: format!("its {gpu} builds {clause}"),
         remedies: vec![insisting],
         ..Obstacle::new(Line::quoting(text, package), Vec::new(), hint)
     }
@@ -63,25 +81,24 @@ fn liftable(package: &str, clause: &str) -> Obstacle {
 /// `candidates` are those that remain under rules which demand a CUDA build of the package.
 fn explain_failed_attempt(candidates: &ViableCandidates<'_>, name: NameId) -> Obstacle {
     let constraints = candidates.constraints;
-    let package = candidates.pool.name(name);
+    let (package, gpu) = (candidates.pool.name(name), candidates.pool.gpu_variant);
     let mut cuda_builds = constraints.requested_builds(name);
-    cuda_builds.retain(|id| {
-        candidates.policy.variant(*id) == Variant::CUDA && candidates.rules_allow(*id)
-    });
+    cuda_builds.retain(|id| candidates.policy.variant(*id) == gpu && candidates.rules_allow(*id));
 
     let mut tracer = Tracer::new(candidates);
     let cannot_run = |id: &BuildId| constraints.machine.hardware_obstacle(*id).is_some();
     if cuda_builds.iter().all(cannot_run)
-        && let Some(obstacle) = blocked_builds(&mut tracer, name, &cuda_builds, "CUDA build")
+        && let Some(obstacle) =
+            blocked_builds(&mut tracer, name, &cuda_builds, &format!("{gpu} build"))
     {
         return obstacle;
     }
 
-    let text = format!("no CUDA build of `{package}` fits both this GPU and the other packages");
+    let text = format!("no {gpu} build of `{package}` fits both this GPU and the other packages");
     let details = describe_misfit(&mut tracer, name, &cuda_builds);
     let hint = "ask for fewer packages, or loosen their specs".into();
     Obstacle {
-        brief: "no CUDA build fits both this GPU and the other packages".into(),
+        brief: format!("no {gpu} build fits both this GPU and the other packages"),
         needed_driver: tracer.trace_all(&cuda_builds).needed_driver(),
         ..Obstacle::new(Line::quoting(text, package), details, hint)
     }

@@ -48,7 +48,7 @@ pub(super) fn older_version(
     let mut alternatives = newer;
     alternatives.retain(|id| pool.age(*id) == pool.age(newest) && policy.meets(*id, goal));
     let variant = if intent.wants_cuda {
-        Variant::CUDA
+        outcome.pool.gpu_variant
     } else {
         Variant::Cpu
     };

@@ -76,7 +76,7 @@ impl<'a> Outcome<'a> {
 
     pub(crate) fn got_cuda_build(&self, name: NameId) -> bool {
         self.chosen(name)
-            .is_some_and(|id| self.policy.variant(id) == Variant::CUDA)
+            .is_some_and(|id| self.policy.variant(id) == self.pool.gpu_variant)
     }
 
     /// What the chosen builds demand of a package.

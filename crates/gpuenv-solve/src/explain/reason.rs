@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use gpuenv_model::Variant;
-
 use crate::{
     candidates::ids::{BuildId, NameId},
     explain::{
@@ -29,7 +27,7 @@ pub(super) fn variant_reason(
     if is_dictated {
         return "the request names this variant".into();
     }
-    let is_cuda = outcome.policy.variant(id) == Variant::CUDA;
+    let is_cuda = outcome.policy.variant(id) == outcome.pool.gpu_variant;
     if !is_cuda && let Some(obstacle) = fallback {
         return obstacle.headline.text.clone();
     }
@@ -53,37 +51,41 @@ fn reason_against_cuda(outcome: &Outcome<'_>, role: Role) -> String {
     }
     match role {
         Role::Incidental | Role::Follows(_) => {
-            "CUDA is an optional extra of it that nobody asked for".into()
+            format!(
+                "{} is an optional extra of it that nobody asked for",
+                outcome.pool.gpu_variant
+            )
         }
         _ => "the request leaves no other variant".into(),
     }
 }
 
 fn reason_for_cuda(outcome: &Outcome<'_>, id: BuildId, role: Role) -> String {
+    let gpu = outcome.pool.gpu_variant;
     if !outcome.constraints.has_gpu() {
         return "it has no CPU build to prefer".into();
     }
     if let Role::BackendOf(owner) = role
         && !outcome.got_cuda_build(owner)
     {
-        return format!("does the work of {}", outcome.pool.name(owner));
+        return format!("is the back end of {}", outcome.pool.name(owner));
     }
     if let Some(leader) = chosen_leader(outcome, role) {
         return format!("follows {}", outcome.pool.name(leader));
     }
     if role == Role::Incidental {
-        return "a CUDA build needs it".into();
+        return format!("a {gpu} build needs it");
     }
     match newness(outcome, id) {
         Newness::HeldBack { holders, newer } => describe_hold(outcome, &holders, newer),
         Newness::Kept => "this version stays until it is updated".into(),
-        Newness::Outranked => "newer CUDA builds suit this target less, or rank lower".into(),
+        Newness::Outranked => format!("newer {gpu} builds suit this target less, or rank lower"),
         Newness::Untested => match outcome.demand_against(id.name, &newer_builds(outcome, id)) {
             Some(demand) => format!(
                 "the version that {} needs",
                 outcome.pool.label(demand.dependent)
             ),
-            None => "a CUDA build that fits, though a newer one may too".into(),
+            None => format!("a {gpu} build that fits, though a newer one may too"),
         },
         Newness::Newest => reason_for_newest(outcome, id, role),
     }
@@ -91,19 +93,20 @@ fn reason_for_cuda(outcome: &Outcome<'_>, id: BuildId, role: Role) -> String {
 
 /// For a build above which the package's own specs and the target leave no other.
 fn reason_for_newest(outcome: &Outcome<'_>, chosen: BuildId, role: Role) -> String {
+    let gpu = outcome.pool.gpu_variant;
     if let Some(reason) = held_back_by_hardware(outcome, chosen) {
         return reason;
     }
     if role == Role::RankedFirst {
-        return "its channel ranks the CUDA build first".into();
+        return format!("its channel ranks the {gpu} build first");
     }
     let is_left_out =
         |id: BuildId| is_step_up(outcome, id, chosen) && !outcome.constraints.matches_request(id);
     if outcome.pool.builds(chosen.name).any(is_left_out) {
         let specs = Line::listing_specs(outcome.constraints, &[chosen.name]);
-        return format!("the newest CUDA build that fits {}", specs.text);
+        return format!("the newest {gpu} build that fits {}", specs.text);
     }
-    "the newest CUDA build that fits".into()
+    format!("the newest {gpu} build that fits")
 }
 
 /// The package whose variant this role follows, if the answer holds it.
@@ -154,5 +157,5 @@ fn version_runs_here(outcome: &Outcome<'_>, id: BuildId) -> bool {
     let machine = &outcome.constraints.machine;
     pool.builds(id.name)
         .filter(|other| pool.age(*other) == pool.age(id))
-        .any(|other| pool.is_cuda(other) && machine.hardware_obstacle(other).is_none())
+        .any(|other| pool.is_for_gpu(other) && machine.hardware_obstacle(other).is_none())
 }

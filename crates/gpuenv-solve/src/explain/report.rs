@@ -153,7 +153,7 @@ fn fallback_to_report<'o>(
 fn lasting_fallback<'o>(outcome: &'o Outcome<'_>, name: NameId) -> Option<&'o Obstacle> {
     let obstacle = outcome.fallbacks.get(&name)?;
     let variant = outcome.policy.variant(outcome.chosen(name)?);
-    if variant == Variant::CUDA || variant == Variant::Neutral {
+    if variant == outcome.pool.gpu_variant || variant == Variant::Neutral {
         return None;
     }
     Some(obstacle)
@@ -181,13 +181,14 @@ pub(super) fn kernel_checked_builds(
             continue;
         }
         let class = pool.class(id);
-        let is_cuda_by_itself = class.is_cuda() && !matches!(class.evidence, Evidence::Through(_));
+        let is_cuda_by_itself =
+            pool.is_for_gpu(id) && !matches!(class.evidence, Evidence::Through(_));
         if is_cuda_by_itself {
             pending.extend(pool.backends(id).filter_map(chosen_for));
         } else {
             pending.extend(pool.depends(id).filter_map(chosen_for));
         }
-        if class.is_cuda() {
+        if pool.is_for_gpu(id) {
             builds.push(KernelCheckedBuild {
                 name: pool.name(id.name).to_owned(),
                 version: pool.version_text(id).to_owned(),

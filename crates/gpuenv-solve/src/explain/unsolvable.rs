@@ -303,7 +303,7 @@ fn blocked_headline(
         (Cause::Untried, _) => {
             format!("no {noun} of `{package}` that was tried has kernels for this GPU")
         }
-        (Cause::NoGpu, _) => format!("`{package}` needs a GPU, and the target has none"),
+        (Cause::NoGpu, _) => format!("`{package}` needs an NVIDIA GPU, and the target has none"),
         _ => format!("no {noun} of `{package}` can be installed"),
     };
     Line::quoting(text, package)

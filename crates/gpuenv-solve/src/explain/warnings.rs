@@ -69,7 +69,8 @@ pub(super) fn lower_channel(
         return None;
     }
     let message = format!(
-        "the CUDA build of {} comes from {}, though {} has priority",
+        "the {} build of {} comes from {}, though {} has priority",
+        pool.gpu_variant,
         pool.label(chosen),
         pool.channel(chosen),
         pool.channel(cpu_build)

@@ -1,6 +1,6 @@
 //! Explains one package of an answer.
 
-use gpuenv_model::{CudaVersion, Variant, facts::FACTS};
+use gpuenv_model::{Accelerator, CudaVersion, Variant, facts::FACTS};
 use rattler_conda_types::RepoDataRecord;
 use serde::Serialize;
 
@@ -124,6 +124,9 @@ fn describe_evidence(pool: &CandidatePool<'_>, id: BuildId) -> String {
     match pool.class(id).evidence {
         Evidence::PartOfCuda => "it is a part of CUDA".into(),
         Evidence::NeedsDriver => format!("it depends on `{DRIVER}`"),
+        Evidence::Says(Accelerator::Rocm) if !pool.build(id).listing.build.contains("rocm") => {
+            "it depends on ROCm".into()
+        }
         Evidence::SaysCpu | Evidence::SaysCuda | Evidence::Says(_) => {
             let build = pool.build(id).listing.build;
             format!("its build, `{build}`, is marked as one")

@@ -155,7 +155,7 @@ impl<'a> HardConstraints<'a> {
     }
 
     pub(crate) fn has_gpu(&self) -> bool {
-        self.gpu().is_some()
+        self.problem.target.has_gpu()
     }
 
     pub(crate) fn is_root(&self, name: NameId) -> bool {

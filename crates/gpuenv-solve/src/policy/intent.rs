@@ -14,7 +14,7 @@ pub(crate) enum Role {
     UsesFramework,
     /// The request asks for it.
     Named,
-    /// It does the work of this framework or named package, as `jaxlib` does for `jax`.
+    /// It is the back end of this framework or named package, as `jaxlib` does for `jax`.
     BackendOf(NameId),
     /// Its channel ranks its CUDA build first.
     RankedFirst,

@@ -52,7 +52,7 @@ impl<'a> Machine<'a> {
 
     /// What keeps the build itself from running on the target's driver and devices.
     pub(crate) fn hardware_obstacle(&self, id: BuildId) -> Option<Cause> {
-        self.gpu()?;
+        self.problem.target.gpu_variant()?;
         if let Some(flaw) = fit(
             self.pool.name(id.name),
             &self.facts(id),
@@ -63,8 +63,8 @@ impl<'a> Machine<'a> {
             return Some(Cause::of_flaw(flaw));
         }
         let class = self.pool.class(id);
-        class
-            .is_cuda()
+        self.pool
+            .is_for_gpu(id)
             .then(|| self.kernel_check_obstacle(id, class.toolkit))?
     }
 

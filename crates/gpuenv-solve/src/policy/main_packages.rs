@@ -74,7 +74,7 @@ impl MainPackages {
             return;
         }
         let builds = constraints.requested_builds(root);
-        if builds.iter().any(|id| pool.is_cuda(*id)) {
+        if builds.iter().any(|id| pool.is_for_gpu(*id)) {
             return;
         }
         self.roles.insert(root, Role::Dictated);
@@ -87,7 +87,7 @@ impl MainPackages {
             for dependency in pool.depends(id) {
                 if !pool.admits_cuda(dependency)
                     && let Some(&forced) = pool.matching(dependency).first()
-                    && pool.has_cuda_builds(forced.name)
+                    && pool.has_gpu_builds(forced.name)
                     && self.role(forced.name) != Some(Role::Dictated)
                 {
                     self.roles.insert(forced.name, Role::Dictated);

@@ -96,7 +96,7 @@ impl<'a> Ranking<'a> {
             .tracked_features()
             .any(|feature| goal.is_none() || !marks_variant(feature));
 
-        let is_other_accelerator = class.evidence.variant().is_other_accelerator();
+        let is_other_accelerator = self.policy.is_other_accelerator(class.evidence.variant());
         let misses_goal = goal.is_some_and(|goal| !self.policy.meets(id, goal));
         let is_above_limit = class.range.low > toolkit_limit;
         Rank {

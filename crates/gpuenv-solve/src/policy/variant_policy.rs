@@ -67,6 +67,11 @@ impl<'a> VariantPolicy<'a> {
         variants[id.index]
     }
 
+    /// Whether it is for some accelerator, and not for the one that the target has.
+    pub(crate) fn is_other_accelerator(&self, variant: Variant) -> bool {
+        variant.is_for_gpu() && variant != self.pool.gpu_variant
+    }
+
     /// Whether this command names the package, or one that it is a backend of.
     pub(crate) fn is_named_now(&self, name: NameId) -> bool {
         self.main_packages.is_named_now(name)
@@ -100,7 +105,7 @@ impl<'a> VariantPolicy<'a> {
         if cannot_run || is_updated_with_all || is_updated_by_name {
             return None;
         }
-        if problem.retargeted && self.pool.has_cuda_builds(name) {
+        if problem.retargeted && self.pool.has_gpu_builds(name) {
             return None;
         }
         Some(installed)
@@ -127,7 +132,11 @@ impl<'a> VariantPolicy<'a> {
 
     /// Whether the build will do as a CUDA build, or else as a CPU one. A neutral one does as both.
     fn serves_as(&self, id: BuildId, cuda: bool) -> bool {
-        let wanted = if cuda { Variant::CUDA } else { Variant::Cpu };
+        let wanted = if cuda {
+            self.pool.gpu_variant
+        } else {
+            Variant::Cpu
+        };
         let variant = self.variant(id);
         variant == wanted || variant == Variant::Neutral
     }
@@ -145,7 +154,7 @@ impl<'a> VariantPolicy<'a> {
         if !is_first_visit {
             return None;
         }
-        let intent = if self.pool.has_cuda_builds(name) {
+        let intent = if self.pool.has_gpu_builds(name) {
             Some(self.decide(name))
         } else {
             None
@@ -159,11 +168,11 @@ impl<'a> VariantPolicy<'a> {
         let has_both_variants = self
             .pool
             .builds(name)
-            .any(|id| self.variant(id) != Variant::CUDA);
+            .any(|id| self.variant(id) != self.pool.gpu_variant);
         let role = self.role(name, has_both_variants && has_gpu);
         let kept = self.variant_to_keep(name);
         let wants_cuda = match kept {
-            Some(variant) => variant == Variant::CUDA,
+            Some(variant) => variant == self.pool.gpu_variant,
             None => has_gpu && role.gets_gpu(),
         };
         let mut intent = Intent {
@@ -181,7 +190,8 @@ impl<'a> VariantPolicy<'a> {
             Role::BackendOf(owner) if !wants_cuda => self.has_only_cuda_builds(owner),
             _ => false,
         };
-        let keeps_other_accelerator = kept.is_some_and(Variant::is_other_accelerator);
+        let keeps_other_accelerator =
+            kept.is_some_and(|variant| self.is_other_accelerator(variant));
         let is_settled = role == Role::Dictated || cuda_comes_anyway || keeps_other_accelerator;
         if has_both_variants && !is_settled {
             self.set_goal(name, &mut intent);
@@ -190,7 +200,7 @@ impl<'a> VariantPolicy<'a> {
     }
 
     fn has_only_cuda_builds(&self, name: NameId) -> bool {
-        self.pool.builds(name).all(|id| self.pool.is_cuda(id))
+        self.pool.builds(name).all(|id| self.pool.is_for_gpu(id))
     }
 
     /// The installed variant, unless this command puts it in question.
@@ -205,7 +215,7 @@ impl<'a> VariantPolicy<'a> {
         let is_reconsidered = self.is_named_now(name) || problem.mode == Mode::UpdateAll;
         // Only an `install` without a GPU trades a CUDA build for a CPU one.
         let may_leave_cuda = problem.mode == Mode::Install && !self.constraints.has_gpu();
-        let may_change = installed != Variant::CUDA || may_leave_cuda;
+        let may_change = installed != self.pool.gpu_variant || may_leave_cuda;
         if is_reconsidered && may_change {
             return None;
         }
@@ -241,7 +251,7 @@ impl<'a> VariantPolicy<'a> {
             return false;
         }
         let builds = self.constraints.requested_builds(name);
-        builds.iter().all(|id| self.pool.is_cuda(*id))
+        builds.iter().all(|id| self.pool.is_for_gpu(*id))
     }
 
     /// The most important dependency that has both variants and gets the GPU.
@@ -249,7 +259,7 @@ impl<'a> VariantPolicy<'a> {
         let dependencies: BTreeSet<_> = self
             .pool
             .builds(name)
-            .filter(|id| self.variant(*id) == Variant::CUDA)
+            .filter(|id| self.variant(*id) == self.pool.gpu_variant)
             .flat_map(|id| self.pool.depends(id))
             .filter_map(|dependency| dependency.name)
             .collect();
@@ -269,7 +279,7 @@ impl<'a> VariantPolicy<'a> {
     pub(crate) fn channel_ranks_cuda_first(&self, name: NameId) -> bool {
         let builds: Vec<_> = self.pool.builds(name).collect();
         for version in builds.chunk_by(|a, b| self.pool.age(*a) == self.pool.age(*b)) {
-            if let Some(cuda) = self.best_standing(version, Variant::CUDA)
+            if let Some(cuda) = self.best_standing(version, self.pool.gpu_variant)
                 && let Some(cpu) = self.best_standing(version, Variant::Cpu)
             {
                 return cuda > cpu;

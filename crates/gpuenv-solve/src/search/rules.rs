@@ -42,7 +42,7 @@ impl Rule {
     /// How the rule settles its package, as a phrase that follows the package's name.
     pub(crate) fn phrase(self) -> &'static str {
         match self {
-            Self::Meet(Goal::Variant { cuda: true, .. }) => "as a CUDA build",
+            Self::Meet(Goal::Variant { cuda: true, .. }) => "as a GPU build",
             Self::Meet(Goal::Variant { cuda: false, .. }) => "as a CPU build",
             Self::Meet(_) => "as built for this machine",
             Self::Miss(_) => "in the only variant that can be installed",

@@ -232,7 +232,7 @@ impl<'a> Selection<'a> {
     fn has_other_accelerator_builds(&self, name: NameId) -> bool {
         self.pool
             .builds(name)
-            .any(|id| self.policy.variant(id).is_other_accelerator())
+            .any(|id| self.policy.is_other_accelerator(self.policy.variant(id)))
     }
 
     /// Within the package's variant, prefers code for the newest device, or no CUDA libraries.
@@ -241,7 +241,7 @@ impl<'a> Selection<'a> {
         if self.policy.favoured_build(name).is_some() && !self.policy.is_named_now(name) {
             return;
         }
-        let cuda = self.policy.variant(self.answer[&name]) == Variant::CUDA;
+        let cuda = self.policy.variant(self.answer[&name]) == self.pool.gpu_variant;
         let goal = match (cuda, self.constraints.has_gpu()) {
             (true, true) => Goal::KnowsGeneration,
             (false, false) => Goal::NoCudaLibraries,

@@ -32,6 +32,13 @@ pub(crate) struct ChangeArgs {
     /// environment remembers it.
     #[arg(long)]
     pub with_nvcc: bool,
+
+    /// Add NVIDIA's forward-compatibility library, with which an old data-centre driver runs a newer CUDA.
+    ///
+    /// The environment remembers it.
+    #[arg(long)]
+    pub with_compat: bool,
+
     #[command(flatten)]
     pub machine: MachineFlags,
     /// Fail rather than fall back to a CPU build.
@@ -89,7 +96,7 @@ pub(crate) struct CreateArgs {
     ///
     /// The copy gets its target, its variables and the files that pip installed. You cannot add
     /// packages or `--gpu`.
-    #[arg(long, value_name = "ENV", conflicts_with_all = ["specs", "files", "requirements", "gpu", "with_nvcc"])]
+    #[arg(long, value_name = "ENV", conflicts_with_all = ["specs", "files", "requirements", "gpu", "with_nvcc", "with_compat"])]
     pub clone: Option<String>,
     /// Leave out the packages of the `create_default_packages` setting.
     #[arg(long)]
@@ -104,7 +111,7 @@ pub(crate) struct InstallArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Go back to one of the revisions that `gpuenv list --revisions` shows.
-    #[arg(long, value_name = "N", conflicts_with_all = ["specs", "files", "requirements", "gpu", "with_nvcc"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["specs", "files", "requirements", "gpu", "with_nvcc", "with_compat"])]
     pub revision: Option<usize>,
     /// Install the named packages again, even if they are installed already.
     #[arg(long)]
@@ -269,6 +276,12 @@ pub(crate) struct LockArgs {
     /// The lock remembers this option.
     #[arg(long)]
     pub with_nvcc: bool,
+    /// Also lock NVIDIA's forward-compatibility library, for each target whose driver one serves.
+    ///
+    /// The lock remembers this option.
+    #[arg(long)]
+    pub with_compat: bool,
+
     /// Fail if a target that has a GPU would get a CPU build.
     #[arg(long)]
     pub require_gpu: bool,

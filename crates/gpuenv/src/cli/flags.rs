@@ -46,7 +46,8 @@ pub(crate) struct MachineFlags {
     /// machine's.
     ///
     /// A target names the CUDA version that the driver supports (`12.4`), the devices (`a100`,
-    /// `sm_86`), or both (`13.0,v100,h100`). `none` means no GPU, and `@FILE` reads the saved
+    /// `sm_86`), or both (`13.0,v100,h100`). AMD's cards stand alone (`mi300x`, `gfx1100`).
+    /// `none` means no GPU, and `@FILE` reads the saved
     /// output of `gpuenv gpu --json`. An environment remembers its target until you pass `auto`.
     /// With `--download-only`, repeat this option to fetch for several.
     #[arg(long = "gpu", id = "gpu", value_name = "TARGET")]

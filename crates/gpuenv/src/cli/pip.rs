@@ -58,6 +58,10 @@ pub(crate) struct PipInstallArgs {
     /// environment remembers it.
     #[arg(long)]
     pub with_nvcc: bool,
+
+    /// Add NVIDIA's forward-compatibility library, with which an old data-centre driver runs a newer CUDA.
+    #[arg(long)]
+    pub with_compat: bool,
     /// Choose builds for this GPU, such as `a100`, `12.4,sm_86` or `none`, instead of this
     /// machine's.
     ///

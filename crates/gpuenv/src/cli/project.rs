@@ -50,6 +50,10 @@ pub(crate) struct ProjectFlags {
     /// Fail rather than depart from the project's files in anything.
     #[arg(long)]
     pub no_relax: bool,
+    /// Add NVIDIA's forward-compatibility library, with which an old data-centre driver runs a newer CUDA.
+    #[arg(long)]
+    pub with_compat: bool,
+
     /// Do not run `doctor` or try the project's imports.
     #[arg(long)]
     pub no_check: bool,

@@ -47,6 +47,10 @@ pub(super) fn package_request(
     if args.with_nvcc {
         inputs.add_nvcc()?;
     }
+    if args.with_compat {
+        app.engine.check_compat(args.machine.gpu())?;
+        inputs.add_compat()?;
+    }
     Ok(Box::new(PackageRequest {
         gpu: gpu_flag(&app.engine, args.machine.gpu())?,
         platform: args.machine.platform,

@@ -1,6 +1,6 @@
 //! `gpu`: the probe's result. It succeeds in every state.
 
-use gpuenv_engine::{Machine, Result, cuda_packages, native_platform};
+use gpuenv_engine::{Machine, Result, cuda_packages, gpu_packages, native_platform};
 use gpuenv_gpu::probe::{Device, State};
 use gpuenv_model::Target;
 
@@ -12,7 +12,10 @@ pub(super) fn run(app: &App) -> Result<()> {
     let machine = app.engine.machine(native_platform()?)?.asking_afresh();
     if app.terminal.json {
         let probe = machine.probe();
-        let packages = cuda_packages(probe.cuda, probe.gpu().as_ref());
+        let packages = probe.target().map_or_else(
+            || cuda_packages(probe.cuda, None),
+            |target| gpu_packages(&target),
+        );
         let mut report = serde_json::to_value(probe)?;
         report["virtual_packages"] = packages.iter().map(render::virtual_package).collect();
         ui::print_json(&report);
@@ -40,11 +43,23 @@ fn rows(machine: &Machine<'_>) -> Vec<Vec<String>> {
     for device in &probe.devices {
         add("Device", device_in_words(device));
     }
-    if let Some(gpu) = probe.gpu() {
-        add("Target", format!("--gpu {}", Target::Cuda(gpu)));
+    for device in &probe.amd_devices {
+        add(
+            "Device",
+            format!(
+                "AMD {}, {} compute units",
+                device.processor, device.compute_units
+            ),
+        );
+    }
+    if let Some(target) = probe.target() {
+        add("Target", format!("--gpu {target}"));
     }
     match machine.target() {
-        Some(target) if target.gpu() != probe.gpu().as_ref() => {
+        Some(Target::Rocm(_)) if machine.target() == probe.target() => {
+            add("Installs", "ROCm builds".into())
+        }
+        Some(target) if target != probe.target().unwrap_or(Target::None) => {
             add("Installs", format!("for `{target}`, by the `gpu` setting"));
         }
         _ => add("Installs", what_installs_give(probe.state).into()),

@@ -25,7 +25,11 @@ pub(super) fn run(
         .locate(args.place.to_place().as_ref())?;
     let action = if let Some(revision) = revision {
         Action::Revert(*revision)
-    } else if args.names_nothing() && args.machine.gpu().is_none() && !args.with_nvcc && !update_all
+    } else if args.names_nothing()
+        && args.machine.gpu().is_none()
+        && !args.with_nvcc
+        && !args.with_compat
+        && !update_all
     {
         return Err(Error::usage("nothing to install")
             .hint("name packages, a file with `-f`, or a target with `--gpu`"));

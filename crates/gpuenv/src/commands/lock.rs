@@ -15,14 +15,17 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         .map(Place::Path)
         .or_else(|| args.name.clone().map(Place::Name));
     let targets = targets.collect::<Result<Vec<_>>>()?;
+    for target in args.gpu.iter().filter(|_| args.with_compat) {
+        app.engine.check_compat(Some(target))?;
+    }
     let path = args.output.to_string_lossy();
     if place.is_none()
         && args.files.is_empty()
         && args.requirements.is_empty()
         && let Some(folder) = project_folder(app, args)
     {
-        if args.same_versions || args.with_nvcc {
-            return Err(gpuenv_engine::Error::usage("`--same-versions` and `--with-nvcc` do not apply to a lock that `sync` has written")
+        if args.same_versions || args.with_nvcc || args.with_compat {
+            return Err(gpuenv_engine::Error::usage("`--same-versions`, `--with-nvcc` and `--with-compat` do not apply to a lock that `sync` has written")
                 .hint("name the files with `-f` or `--requirements`, and another lock with `-o`"));
         }
         let request = gpuenv_engine::SyncRequest {
@@ -73,6 +76,7 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         update: args.update.clone(),
         same_versions: args.same_versions,
         with_nvcc: args.with_nvcc,
+        with_compat: args.with_compat,
         require_gpu: args.require_gpu || is_required_by_setting,
         channels: args.channels.to_options(),
     };

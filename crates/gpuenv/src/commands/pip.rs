@@ -52,6 +52,10 @@ fn install_action(app: &App, args: &PipInstallArgs) -> Result<Action> {
     if args.with_nvcc {
         inputs.add_nvcc()?;
     }
+    if args.with_compat {
+        app.engine.check_compat(args.gpu.as_deref())?;
+        inputs.add_compat()?;
+    }
     Ok(Action::Packages(Box::new(PackageRequest {
         gpu: gpu_flag(&app.engine, args.gpu.as_deref())?,
         allow_cpu_fallback: args.allow_cpu_fallback,

@@ -134,7 +134,11 @@ fn request(
     apply: &ApplyFlags,
 ) -> Result<SyncRequest> {
     app.handle_signals();
+    if flags.with_compat {
+        app.engine.check_compat(flags.gpu.as_deref())?;
+    }
     Ok(SyncRequest {
+        with_compat: flags.with_compat,
         folder,
         gpu: gpu_flag(&app.engine, flags.gpu.as_deref())?,
         no_relax: flags.no_relax,

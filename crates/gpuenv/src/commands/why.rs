@@ -1,7 +1,6 @@
 //! `why`, for an installed environment or for a request.
 
 use gpuenv_engine::{Explanation, Inputs, Result, WhyRequest};
-use gpuenv_model::Variant;
 
 use crate::{
     app::App,
@@ -46,11 +45,7 @@ fn as_text(Explanation { why, target, .. }: &Explanation) -> String {
         );
     }
     if let Some(reason) = &why.reason {
-        let label = if why.variant == Variant::CUDA {
-            "Why CUDA"
-        } else {
-            "Why not CUDA"
-        };
+        let label = "Why this build";
         add(label, reason);
     }
     add(

@@ -89,8 +89,20 @@ const DOCUMENTED: &[(&str, &str)] = &[
         "Moves uv's part of the cache, but for wheels that were built against an environment.",
     ),
     (
-        "GPUENV_WITH_NVCC",
-        "Is how an environment or a file remembers `--with-nvcc`. It has no effect in a shell.",
+        "GPUENV_WITH_NVCC GPUENV_WITH_COMPAT",
+        "Are how an environment or a file remembers `--with-nvcc` and `--with-compat`. They have no effect in a shell.",
+    ),
+    (
+        "CONDA_OVERRIDE_AMDGPU",
+        "If it is empty, no AMD GPU is looked for.",
+    ),
+    (
+        "HSA_OVERRIDE_GFX_VERSION",
+        "Makes the probe take an AMD GPU for that processor, as ROCm does.",
+    ),
+    (
+        "DOCKER_CONFIG REGISTRY_AUTH_FILE",
+        "Say where `pack` finds the logins for registries.",
     ),
     (
         "CUDA_HOME TORCH_CUDA_ARCH_LIST CUDAARCHS FORCE_CUDA MAX_JOBS CMAKE_BUILD_PARALLEL_LEVEL",
@@ -109,7 +121,8 @@ const DOCUMENTED: &[(&str, &str)] = &[
 ];
 
 /// These are documented, but a library reads them or their names are put together.
-const NOT_SPELT_OUT: &str = "NO_COLOR SSL_CERT_DIR http_proxy https_proxy all_proxy";
+const NOT_SPELT_OUT: &str =
+    "DOCKER_CONFIG REGISTRY_AUTH_FILE NO_COLOR SSL_CERT_DIR http_proxy https_proxy all_proxy";
 
 /// These are read, but users have no reason to set them for gpuenv.
 const UNDOCUMENTED: &str = "\

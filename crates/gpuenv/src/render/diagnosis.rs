@@ -4,7 +4,7 @@ use console::style;
 use gpuenv_doctor::{Finding, Severity};
 use gpuenv_engine::Diagnosis;
 use gpuenv_model::{
-    Gpu,
+    Target,
     kernels::{Kernels, Verdict},
 };
 use serde_json::{Value, json};
@@ -15,12 +15,14 @@ pub(crate) fn diagnosis_json(diagnosis: &Diagnosis) -> Value {
     let target = &diagnosis.target.target;
     let mut packages = Vec::new();
     for (package, kernels) in &diagnosis.report.kernels {
-        let worst = target.gpu().and_then(|gpu| kernels.verdict(gpu));
+        // `None` is the least, so one device without a verdict leaves none.
+        let worst = kernels.verdicts(target).into_iter().min().flatten();
         packages.push(json!({
             "package": package,
             "sass": kernels.sass(),
             "ptx": kernels.ptx(),
-            "verdict": worst.map(|(verdict, _)| verdict),
+            "amd": kernels.amd.names(),
+            "verdict": worst,
         }));
     }
     json!({
@@ -35,13 +37,13 @@ pub(crate) fn diagnosis_text(diagnosis: &Diagnosis) -> String {
     let report = &diagnosis.report;
     let mut text = format!("{}  {}", style("Target").bold(), diagnosis.target);
     if diagnosis.target_is_remembered {
-        text += " (none here; this is what the environment was made for)";
+        text += " (the environment's saved target; this machine has no GPU)";
     }
     text += "\n\n";
     if !report.kernels.is_empty() {
-        let gpu = diagnosis.target.target.gpu_with_devices();
-        text += &format!("{}\n", kernel_table(&report.kernels, gpu));
-        if gpu.is_none() {
+        let target = &diagnosis.target.target;
+        text += &format!("{}\n", kernel_table(&report.kernels, target));
+        if !target.knows_devices() {
             text += "Name a device, as in `--gpu 12.4,a100`, to have these judged.\n";
         }
         text += "\n";
@@ -62,11 +64,9 @@ pub(crate) fn diagnosis_text(diagnosis: &Diagnosis) -> String {
 }
 
 /// A row for each package, with a verdict for each device.
-fn kernel_table(packages: &[(String, std::sync::Arc<Kernels>)], gpu: Option<&Gpu>) -> String {
+fn kernel_table(packages: &[(String, std::sync::Arc<Kernels>)], target: &Target) -> String {
     let mut heading = vec!["Package".to_owned()];
-    if let Some(gpu) = gpu {
-        heading.extend(gpu.devices.iter().map(|device| device.sm()));
-    }
+    heading.extend(target.device_names());
     heading.extend(["Machine code".into(), "PTX".into()]);
     let mut rows = vec![
         heading
@@ -77,14 +77,15 @@ fn kernel_table(packages: &[(String, std::sync::Arc<Kernels>)], gpu: Option<&Gpu
 
     for (package, kernels) in packages {
         let mut row = vec![package.clone()];
-        if let Some(gpu) = gpu {
-            row.extend(
-                gpu.devices
-                    .iter()
-                    .map(|device| verdict_cell(kernels.verdict_on(gpu.driver, *device))),
-            );
-        }
-        row.extend([kernels.sass().join(" "), kernels.ptx().join(" ")]);
+        row.extend(kernels.verdicts(target).into_iter().map(verdict_cell));
+        // Of a package with both vendors' code, the target's is shown.
+        let shows_amd =
+            kernels.is_empty() || (matches!(target, Target::Rocm(_)) && !kernels.amd.is_absent());
+        row.extend(if shows_amd {
+            [kernels.amd.names().join(" "), String::new()]
+        } else {
+            [kernels.sass().join(" "), kernels.ptx().join(" ")]
+        });
         rows.push(row);
     }
     table(&rows)

@@ -45,7 +45,9 @@ fn device_text(device: &DeviceReport) -> String {
     format!(
         "{heading}  {} ({})\n{}",
         device.name,
-        device.compute_capability.sm(),
+        device
+            .compute_capability
+            .map_or_else(|| "AMD".into(), |capability| capability.sm()),
         table(&rows)
     )
 }

@@ -40,9 +40,7 @@ fn target_in_words(source: &PackageSource) -> Option<String> {
         PackageSource::Solve { target, origin, .. } => {
             let remark = match origin {
                 Origin::StatedEarlier => " (as stated earlier; `--gpu auto` forgets that)",
-                Origin::LastSolve => {
-                    " (none here; this is what the environment was last solved for)"
-                }
+                Origin::LastSolve => " (the environment's saved target; this machine has no GPU)",
                 Origin::Assumed => " (assumed)",
                 Origin::Stated | Origin::Machine | Origin::Nothing => "",
             };
