@@ -151,3 +151,16 @@ fn without_namespaces_only_a_link_script_is_refused() {
         Some(1)
     );
 }
+
+#[test]
+fn a_name_that_no_tool_would_take_is_refused_with_its_cause() {
+    let sandbox = sandbox_with(Vec::new());
+    for (output, cause) in [
+        ("oci-archive:out.tar:Team/App", "in lower case"),
+        ("docker://127.0.0.1:99999/app", "up to 65535"),
+        ("docker://me:secret@127.0.0.1/app", "no user or password"),
+    ] {
+        let refusal = sandbox.fails(&format!("{PACK} -o {output}"));
+        assert!(!refusal.mentions(cause).text().contains("secret"));
+    }
+}

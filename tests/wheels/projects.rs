@@ -3,9 +3,10 @@
 use std::fs;
 
 use crate::support::{
+    gadget::write_gadget,
     outcome::Outcome,
     python_sandbox::{PythonSandbox, wheel_scenarios},
-    wheel::wheel,
+    wheel::{Wheel, wheel},
 };
 
 wheel_scenarios! {
@@ -15,7 +16,12 @@ wheel_scenarios! {
         the_last_commit_gives_the_date,
         the_framework_moves_only_where_the_card_forces_it,
         a_cap_on_the_framework_is_overruled_last,
-        a_failing_import_writes_no_lock,
+        the_libraries_built_on_jax_move_with_it,
+        a_source_that_imports_the_framework_is_locked,
+
+        a_lock_that_lock_wrote_is_followed,
+        lock_finds_a_projects_files_and_installs_nothing,
+a_failing_import_writes_no_lock,
         only_a_known_module_is_added,
         a_failed_edit_leaves_the_file,
         a_stale_lock_is_refused_or_followed,
@@ -152,6 +158,96 @@ fn a_cap_on_the_framework_is_overruled_last(sandbox: PythonSandbox) {
         wheels(&sandbox),
         ["capped-1", "torch-2.8.0", "torchvision-0.23.0"]
     );
+}
+
+/// Publishes each wheel as if it had been uploaded on its day.
+fn publish_dated(sandbox: &PythonSandbox, wheels: Vec<(&str, Wheel)>) {
+    for (day, wheel) in wheels {
+        let page = format!("index/{}/index.html", wheel.name);
+        let link = format!("href=\"{}", wheel.file_name());
+        sandbox.publish_wheels(&[wheel]);
+        let dated = format!("data-upload-time=\"{day}T00:00:00Z\" {link}");
+        sandbox.write(&page, sandbox.read(&page).replace(&link, &dated));
+    }
+}
+
+fn the_libraries_built_on_jax_move_with_it(sandbox: PythonSandbox) {
+    let jax = |version| wheel("jax", version).extra("cuda12", "nvidia-cuda-runtime-cu12");
+    let library = |name, version| wheel(name, version).requires("jax");
+    let mut releases = vec![
+        ("2024-04-03", jax("0.4.26")),
+        ("2025-03-19", jax("0.5.3")),
+        ("2025-01-25", wheel("nvidia-cuda-runtime-cu12", "12.8.57")),
+        ("2024-03-01", library("flax", "0.8.2")),
+        ("2025-04-01", library("flax", "0.10.5")),
+        ("2026-01-01", library("flax", "0.12.2")),
+    ];
+    let others = [
+        "chex",
+        "distrax",
+        "dm-haiku",
+        "equinox",
+        "optax",
+        "orbax",
+        "orbax-checkpoint",
+    ];
+    releases.extend(others.map(|name| ("2024-01-01", library(name, "1"))));
+    publish_dated(&sandbox, releases);
+    sandbox.write(
+        "paper/requirements.txt",
+        "jax[cuda12]==0.4.26\nflax==0.8.2\nsmall==1\n",
+    );
+    sandbox
+        .ok("sync -y --json paper --gpu 13.0,rtx5090")
+        .mentions("built on jax move with it: flax 0.10.5");
+    assert_eq!(
+        wheels(&sandbox),
+        [
+            "flax-0.10.5",
+            "jax-0.5.3",
+            "nvidia-cuda-runtime-cu12-12.8.57",
+            "small-1"
+        ]
+    );
+    sandbox.ok("sync -y paper --gpu 13.0,rtx5090 --locked");
+}
+
+fn a_source_that_imports_the_framework_is_locked(sandbox: PythonSandbox) {
+    write_gadget(&sandbox, "import torch");
+    fs::rename(sandbox.path("gadget"), sandbox.path("paper/gadget")).unwrap();
+    sandbox.write("paper/requirements.txt", "torch==2.1.2\n./gadget\n");
+    sandbox.ok("sync -y paper --gpu 12.4,a100");
+    let installed = wheels(&sandbox);
+    assert!(installed[0].starts_with("gadget-"));
+    fs::remove_dir_all(sandbox.path("paper/.gpuenv")).unwrap();
+    sandbox.ok("sync -y paper --gpu 12.4,a100 --locked");
+    assert_eq!(wheels(&sandbox), installed);
+}
+
+fn a_lock_that_lock_wrote_is_followed(sandbox: PythonSandbox) {
+    sandbox.write(
+        "paper/environment.yml",
+        "dependencies: [python, {pip: [small]}]",
+    );
+    inside(&sandbox, "lock --gpu none --exclude-newer 2024-01-01", true);
+    sandbox.ok(&format!("{SYNC} --locked"));
+    assert_eq!(wheels(&sandbox), ["small-1"]);
+
+    sandbox.write(
+        "paper/environment.yml",
+        "dependencies: [python, {pip: [small, helper]}]",
+    );
+    sandbox
+        .fails(&format!("{SYNC} --locked"))
+        .mentions("does not match the project's files");
+}
+
+fn lock_finds_a_projects_files_and_installs_nothing(sandbox: PythonSandbox) {
+    sandbox.write("paper/requirements.txt", "small<2\n");
+    inside(&sandbox, "lock --gpu none", true);
+    assert!(!sandbox.exists("paper/.gpuenv"));
+    sandbox.ok(&format!("{SYNC} --locked"));
+    assert_eq!(wheels(&sandbox), ["small-1"]);
 }
 
 fn a_failing_import_writes_no_lock(sandbox: PythonSandbox) {

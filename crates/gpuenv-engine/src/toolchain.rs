@@ -16,6 +16,9 @@ use crate::{
     records::toolkit_of,
 };
 
+/// How the refusal begins when no toolchain fits.
+pub(crate) const NO_COMPILER: &str = "`--with-nvcc` finds no compiler";
+
 /// An environment's packages without those that are only there for compiling.
 pub(crate) fn without_toolchain(
     records: &[RepoDataRecord],
@@ -184,9 +187,7 @@ impl<'a> Toolchain<'a> {
         let (code, cause) = cause.map_or((ErrorCode::Unsolvable, String::new()), |error| {
             (error.code, error.message)
         });
-        let message = format!(
-            "`--with-nvcc` finds no compiler{for_toolkit} that fits the chosen builds: {cause}"
-        );
+        let message = format!("{NO_COMPILER}{for_toolkit} that fits the chosen builds: {cause}");
         Error::new(code, message).hint(
             "conda-forge has nvcc from CUDA 12 on; for an older one, add a channel that has it, \
              such as `-c nvidia`",

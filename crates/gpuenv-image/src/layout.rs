@@ -9,6 +9,7 @@ use std::{
 use gpuenv_store::{
     Scratch, disk,
     error::Context,
+    interrupt,
     lock::{Access, lock_folder},
 };
 use serde_json::{Value, json};
@@ -108,6 +109,7 @@ fn add_to_layout(
     images.push(json!(named(image, tag)));
     index["manifests"] = images.into();
 
+    interrupt::check()?;
     let draft = scratch.join(INDEX_FILE);
     fs::write(&draft, oci::render(&index))
         .and_then(|()| File::open(&draft)?.sync_data())
@@ -215,5 +217,6 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&Path) -> Result<()>) 
     let scratch = Scratch::within(parent)?;
     let draft = scratch.join("image");
     write(&draft)?;
+    interrupt::check()?;
     Ok(fs::rename(&draft, &path).during("write", &path)?)
 }

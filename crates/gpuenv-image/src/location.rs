@@ -45,12 +45,24 @@ impl Reference {
 
     fn parse(text: &str) -> Result<Self, &'static str> {
         let (name, digest) = split_optional(text, '@');
+        if digest.is_some_and(|rest| rest.contains('/')) {
+            return Err(
+                "it takes no user or password; log in with `docker login` or `podman login`",
+            );
+        }
         let (host, rest) = match name.split_once('/') {
             Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (host, rest),
             _ => (DEFAULT_REGISTRY, name),
         };
         let (repository, tag) = split_optional(rest, ':');
         let tag_or_digest = digest.or(tag).unwrap_or(DEFAULT_TAG);
+        let port = host
+            .rsplit_once(':')
+            .map(|(_, port)| port)
+            .filter(|port| !port.ends_with(']'));
+        if port.is_some_and(|port| port.parse::<u16>().is_err()) {
+            return Err("its port must be a number up to 65535");
+        }
         if !fits(HOST, host) || !fits(REPOSITORY, repository) {
             return Err("it takes the form HOST/REPOSITORY:TAG, with the repository in lower case");
         }
@@ -79,12 +91,16 @@ impl Location {
             (_, Some(name)) if !fits(NAME_IN_LAYOUT, name) => {
                 Err("its tag must be letters and digits, with `-._:/` between them")
             }
-            (path, name) => Ok((PathBuf::from(path), name.map(str::to_owned))),
+            (path, name) => Ok((below_home(path), name.map(str::to_owned))),
         };
         match text.split_once(':') {
             Some(("oci", rest)) => path_and_name(rest).map(|(path, tag)| Self::Layout(path, tag)),
             Some(("oci-archive", rest)) => {
-                path_and_name(rest).map(|(path, name)| Self::Archive(path, name))
+                let (path, name) = path_and_name(rest)?;
+                if let Some(whole) = name.as_ref().filter(|name| name.contains([':', '/'])) {
+                    Reference::parse(whole)?;
+                }
+                Ok(Self::Archive(path, name))
             }
             Some(("docker", rest)) if rest.starts_with("//") => {
                 Reference::parse(&rest[2..]).map(Self::Registry)
@@ -97,6 +113,14 @@ impl Location {
             }
             _ => Err("it does not say what kind it is"),
         }
+    }
+}
+
+/// A shell leaves the `~` in `oci:~/image` as it is.
+fn below_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
 }
 

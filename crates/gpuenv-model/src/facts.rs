@@ -27,6 +27,7 @@ pub struct Facts {
     pub wheel_breaks: Vec<WheelBreak>,
     pub movable_frameworks: Vec<MovableFramework>,
     /// By the day before which each holds.
+    pub editable_setuptools: (String, String),
     pub dated_specs: BTreeMap<String, String>,
     /// The same for preferred versions, by project.
     pub dated_wheels: BTreeMap<String, BTreeMap<String, String>>,
@@ -64,6 +65,8 @@ pub struct MovableFramework {
     pub wheel: String,
     pub conda: Vec<String>,
     pub companions: Vec<String>,
+    #[serde(default)]
+    pub followers: Vec<String>,
     pub rescued_from: Option<String>,
     pub(crate) extra: Option<String>,
     #[serde(default)]
@@ -75,6 +78,7 @@ pub struct MovableFramework {
 pub(crate) struct FrameworkRelease {
     pub version: String,
     pub below: Option<Capability>,
+    pub newest_until: Option<String>,
 }
 
 /// Releases of a project on PyPI that need more of another than their metadata says.

@@ -79,6 +79,15 @@ impl crate::facts::MovableFramework {
         }
     }
 
+    /// The last day on which this release was the newest, as `2024-05-06`.
+    pub fn newest_until(&self, release: &str) -> Option<&str> {
+        let known = self
+            .releases
+            .iter()
+            .find(|known| known.version == release)?;
+        known.newest_until.as_deref()
+    }
+
     fn releases_for_nvidia(&self, gpu: &Gpu) -> Vec<String> {
         let serves = |below: Option<Capability>| {
             below.is_none_or(|below| gpu.devices.iter().all(|device| *device < below))

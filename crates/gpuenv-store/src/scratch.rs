@@ -1,7 +1,7 @@
 //! Folders for work in progress that do not outlive their command, however that ends.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -18,6 +18,7 @@ const LOCK_FILE: &str = "lock";
 
 /// A folder that is younger than this may have an owner who has yet to lock it.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+const SHORTEST_LIFE_WITHOUT_LOCK_FILE: Duration = Duration::from_secs(60);
 
 /// It is removed when it is dropped and on a signal. After a kill, the next one in the same place
 /// removes it.
@@ -43,6 +44,12 @@ impl Scratch {
         let removal = CleanUp::register(CleanUpKind::MadeFolders, move || {
             // NFS cannot remove a folder that holds an open file.
             drop(lock);
+            // Threads and programs may still be writing into it. Under another name they miss it.
+            let mut aside = folder.clone().into_os_string();
+            aside.push("-removed");
+            if fs::rename(&folder, &aside).is_ok() {
+                let _ = remove_tree(aside.as_ref());
+            }
             let _ = remove_tree(&folder);
         });
         Ok(Self {
@@ -57,15 +64,15 @@ impl Scratch {
 
     /// The scratch folders whose commands have died. Without file locks, none is known to be.
     pub fn abandoned_in(parent: &Path) -> Vec<PathBuf> {
+        let age =
+            |found: std::io::Result<fs::Metadata>| found.ok()?.modified().ok()?.elapsed().ok();
         let is_abandoned = |folder: &PathBuf| {
             let Ok(lock) = File::options().write(true).open(folder.join(LOCK_FILE)) else {
-                return false;
+                // A removal that was cut short may have taken the lock file first.
+                return !folder.join(LOCK_FILE).exists()
+                    && age(fs::metadata(folder)) > Some(SHORTEST_LIFE_WITHOUT_LOCK_FILE);
             };
-            let age = lock
-                .metadata()
-                .ok()
-                .and_then(|file| file.modified().ok()?.elapsed().ok());
-            age > Some(SHORTEST_LIFE) && lock.try_lock().is_ok()
+            age(lock.metadata()) > Some(SHORTEST_LIFE) && lock.try_lock().is_ok()
         };
         let names = disk::entry_names(parent)
             .into_iter()

@@ -89,7 +89,15 @@ impl<'a> Builder<'a> {
             network: &self.network,
             report: &|event| self.engine.pass_on_pypi_event(event),
         };
-        let built = install_sources(self.wheels, &site).map_err(|error| self.explain(error))?;
+        let built = install_sources(self.wheels, &site).map_err(|error| {
+            let (error, platform) = (self.explain(error), self.plan.platform);
+            if Some(platform) == rattler_conda_types::Subdir::current() {
+                return error;
+            }
+            error.first_hint(format!(
+                "a source is built by the environment's Python, which is for {platform}; run this on such a machine, or ask for a release that has a wheel"
+            ))
+        })?;
         if let Some(target) = target {
             for wheel in &built {
                 self.check_kernels(wheel, target)?;

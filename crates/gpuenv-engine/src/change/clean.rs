@@ -129,8 +129,11 @@ impl Users {
 }
 
 fn parse_age(text: &str) -> Result<SystemTime> {
-    let cutoff = Cutoff::parse(text, jiff::Timestamp::now());
-    cutoff.map(|cutoff| cutoff.time.into()).map_err(|_| {
+    // A negative age lies in the future, and everything is older than that.
+    let cutoff = Cutoff::parse(text, jiff::Timestamp::now())
+        .ok()
+        .filter(|_| !text.starts_with('-'));
+    cutoff.map(|cutoff| cutoff.time.into()).ok_or_else(|| {
         Error::usage(format!("`{text}` is no date and no duration"))
             .hint("`--older-than` takes an age such as `30d`, or a day such as `2026-06-30`")
     })

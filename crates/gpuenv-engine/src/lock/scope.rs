@@ -32,6 +32,7 @@ use crate::{
     records::{implied_target, native_platform, platform_of, platform_or_default},
 };
 
+#[derive(Default)]
 pub struct LockRequest {
     /// Environment files or lists of specs.
     pub files: Vec<PathBuf>,

@@ -109,15 +109,24 @@ impl WheelLocker<'_> {
             requirements.options.no_deps = true;
 
             let preferences = Preferences::default();
-            let request = ChoiceRequest {
-                is_portable: false,
-                ..self.request(&requirements, &preferences, &[], records)
-            };
             let chooser = Chooser {
                 toolbox: self.toolbox,
                 environment: Some((environment, records)),
             };
-            packages.extend(chooser.run(records, request, find_files)??);
+            let find = |requirements: &Requirements| {
+                let request = ChoiceRequest {
+                    is_portable: false,
+                    ..self.request(requirements, &preferences, &[], records)
+                };
+                chooser.run(records, request, find_files)
+            };
+            let mut found = find(&requirements)?;
+            // A source archive's `setup.py` may import what only the environment has.
+            if matches!(found, Err(PypiError::Unresolvable(_))) {
+                requirements.options.no_build_isolation = true;
+                found = find(&requirements)?.or(found);
+            }
+            packages.extend(found?);
         }
         Ok(packages)
     }

@@ -13,6 +13,7 @@ use gpuenv_image::{
 };
 use gpuenv_prefix::{Environment, activation::image_variables};
 use gpuenv_solve::targeting::Flag;
+use gpuenv_store::Scratch;
 use rattler_conda_types::Subdir;
 
 use super::{
@@ -90,6 +91,9 @@ pub fn pack(engine: &Engine, request: &PackRequest) -> Result<Packed> {
         is_insecure: engine.settings().ssl_verify.as_deref() == Some("false"),
     };
     let registry = check_output(&output, network, request.dry_run)?;
+    if !request.dry_run {
+        check_writable(&output)?;
+    }
 
     let _cache = engine.package_cache();
     let store = BlobStore::open(&engine.cache().personal().join(IMAGES_FOLDER))?;
@@ -193,6 +197,24 @@ fn check_output<'a>(
         }
         _ => Ok(None),
     }
+}
+
+fn check_writable(output: &Location) -> Result<()> {
+    let (Location::Layout(path, _) | Location::Archive(path, _) | Location::Squashfs(path)) =
+        output
+    else {
+        return Ok(());
+    };
+    let path = std::path::absolute(path)?;
+    let folder = path
+        .ancestors()
+        .find(|folder| folder.is_dir())
+        .unwrap_or(&path);
+    Scratch::within(folder).map(drop).map_err(|cause| {
+        let mut error = Error::from(cause);
+        error.hints = vec!["name another place with `-o`".into()];
+        error
+    })
 }
 
 fn fetch_base(

@@ -212,14 +212,5 @@ fn pip_warnings(
             );
         }
     }
-    if request.options.download_only
-        && desired
-            .wheels
-            .as_ref()
-            .is_some_and(WheelPlan::needs_installer)
-    {
-        let message = "sources are built as they are installed, which may need the network";
-        warnings.push(Warning::new(WarningCode::PipLeftOut, message));
-    }
     warnings
 }

@@ -161,7 +161,7 @@ impl Rescue<'_> {
                     if let Some(better) = self.move_framework(
                         relaxed,
                         framework,
-                        &releases_to_try(framework, gpu, &outcome),
+                        &releases_to_try(framework, gpu, &outcome, relaxed),
                         gpu,
                         &cause,
                     )? {
@@ -200,18 +200,42 @@ impl Rescue<'_> {
         {
             outcome = self.plan(relaxed);
         }
+
+        if let Ok(desired) = &outcome
+            && let Some(wheels) = &desired.wheels
+            && wheels.unresolved.iter().any(|source| source.is_editable)
+            && relaxed.allow_editable_build(&desired.packages)?
+        {
+            outcome = self.plan(relaxed);
+        }
         outcome
     }
 
     fn plan(&mut self, relaxed: &Relaxed) -> Result<Desired> {
         self.feedback.kernels.judge_afresh();
-        solved::desired(
-            &relaxed.engine(self.engine),
+        let (engine, packages) = (relaxed.engine(self.engine), &relaxed.packages);
+        let desired = solved::desired(
+            &engine,
             self.request,
-            &relaxed.packages,
+            packages,
             self.installed,
             self.feedback,
-        )
+        )?;
+        // A framework that nothing can be compiled against has to move too.
+        if FACTS
+            .movable_frameworks
+            .iter()
+            .any(|framework| relaxed.asks_conda_for(framework))
+        {
+            super::compilers::check_available(
+                self.engine,
+                self.request,
+                packages,
+                &desired,
+                self.feedback,
+            )?;
+        }
+        Ok(desired)
     }
 
     /// Plans, and gives up what only ties the files to the day and the system that they are from.
@@ -309,6 +333,9 @@ impl Rescue<'_> {
                     "{} moves to {release}, since {cause}",
                     framework.wheel
                 ));
+                if let (Ok(desired), Placement::Wheel) = (&outcome, placement) {
+                    moved.moves.extend(moved_followers(framework, desired));
+                }
                 match outcome {
                     Ok(_) if !is_in_trouble => return Ok(Some((moved, outcome))),
                     Err(error) if !has_no_answer(&error) => return Err(error),
@@ -356,6 +383,11 @@ impl Rescue<'_> {
                 raised.pin_companions(framework, &together)?;
             }
             raised.follow(framework, &brought)?;
+            if let Some(request) = raised.followers_of_the_day(framework, release)?
+                && let Some(together) = self.wheels_of(&request)?
+            {
+                raised.move_followers(framework, &together)?;
+            }
             *moved = raised;
             return Ok(true);
         }
@@ -399,25 +431,40 @@ impl Rescue<'_> {
     }
 }
 
-/// A framework that only lacks a ROCm build in the channels stays at its release, or as near as it can.
+/// The releases that run on the target, from the one nearest to the project's own.
 fn releases_to_try(
     framework: &MovableFramework,
     target: &Target,
     outcome: &Result<Desired>,
+    relaxed: &Relaxed,
 ) -> Vec<String> {
     let mut releases = framework.releases_for(target);
-    let planned = outcome
-        .iter()
-        .flat_map(versions_in)
-        .find(|(name, _)| framework.is_named(name));
-    if let (Target::Rocm(_), Some((_, version))) = (target, planned) {
-        let reached = releases
-            .iter()
-            .filter(|release| !relaxing::is_before(&version, release))
-            .count();
-        releases.drain(..reached.saturating_sub(1));
+    let mut planned = outcome.iter().flat_map(versions_in);
+    let own = planned
+        .find_map(|(name, version)| framework.is_named(&name).then_some(version))
+        .or_else(|| relaxed.pinned_version(framework));
+    if let Some(own) = own {
+        let reached = releases.partition_point(|release| !relaxing::is_before(&own, release));
+        // Older releases come last, for a driver that is too old for the project's own.
+        let older = Vec::from_iter(releases.drain(..reached.saturating_sub(1)).rev());
+        releases.extend(older);
     }
     releases
+}
+
+fn moved_followers(framework: &MovableFramework, desired: &Desired) -> Option<String> {
+    let followers: Vec<_> = versions_in(desired)
+        .into_iter()
+        .filter(|(name, _)| framework.followers.contains(name))
+        .map(|(name, version)| format!("{name} {version}"))
+        .collect();
+    (!followers.is_empty()).then(|| {
+        format!(
+            "the libraries that are built on {} move with it: {}",
+            framework.wheel,
+            followers.join(", ")
+        )
+    })
 }
 
 fn trouble(

@@ -116,6 +116,9 @@ pub fn lock_project(
                 .filter_map(|text| text.parse().ok()),
         );
     }
+    if targets.is_empty() && project.lock.is_none() {
+        targets.push(project.target.clone());
+    }
     let platforms = if platforms.is_empty() {
         &[project.platform]
     } else {

@@ -1,4 +1,4 @@
-//! What `pack` installs for a project. Unlike `sync`, it writes nothing into the project's folder.
+//! What `pack` installs for a project. Unlike `sync`, it makes no environment and no lock there.
 
 use gpuenv_solve::targeting::Flag;
 use rattler_conda_types::Subdir;

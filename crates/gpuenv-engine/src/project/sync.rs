@@ -24,8 +24,10 @@ use super::{
     reading::{Reading, candidates},
 };
 use crate::{
+    LockRequest,
     change::change,
     channels::ChannelOptions,
+    check_lock,
     cutoff::ProjectDate,
     engine::Engine,
     environments::{PROJECT_ENVIRONMENT, project_record::digest_of},
@@ -246,11 +248,7 @@ impl<'a> Project<'a> {
             .as_ref()
             .and_then(|lock| lock.header.as_ref()?.project.as_ref())
         else {
-            return Ok(Err(if self.lock.is_some() {
-                "`gpuenv sync` has not written it"
-            } else {
-                "it does not exist"
-            }));
+            return self.choice_of_plain_lock();
         };
         if self.request.update.is_some() || self.choices()?.first() != Some(&locked.choice) {
             return Ok(Err("it is for other files, extras or groups"));
@@ -262,6 +260,34 @@ impl<'a> Project<'a> {
         } else {
             Err("the project's files have changed since it was written")
         })
+    }
+
+    /// The same for a lock that `gpuenv lock` has made from one file, which names no choice.
+    fn choice_of_plain_lock(&self) -> Result<Result<Choice, &'static str>> {
+        if self.lock.is_none() {
+            return Ok(Err("it does not exist"));
+        }
+        let mut choices = self.choices()?;
+        choices.retain(|choice| choice.extras.is_empty() && choice.groups.is_empty());
+        let is_locked = |choice: &Choice| {
+            let paths = choice.files.iter().map(|file| self.folder.join(file));
+            let (files, requirements) = paths.partition(|path| {
+                path.extension()
+                    .is_some_and(|ending| ending == "yml" || ending == "yaml")
+            });
+            let request = LockRequest {
+                files,
+                requirements,
+                path: self.folder.join(LOCK_FILE),
+                channels: self.request.channels.clone(),
+                ..LockRequest::default()
+            };
+            self.request.update.is_none() && check_lock(self.engine, &request).is_ok()
+        };
+        Ok(choices
+            .into_iter()
+            .find(is_locked)
+            .ok_or("it does not match the project's files"))
     }
 
     fn is_ours(&self) -> bool {

@@ -9,12 +9,14 @@ use gpuenv_model::{
 };
 use gpuenv_solve::{Spec, markers::Marker};
 
+use super::relaxed::set_override;
 use super::{
     concession::Concession,
     edits::drop_pytorchs_indexes,
     relaxed::{Relaxed, names},
 };
 use crate::{
+    cutoff::{Cutoff, ProjectDate},
     engine::Engine,
     error::{Error, ErrorCode, Result},
     inputs::Inputs,
@@ -82,6 +84,13 @@ pub(crate) fn framework_in_trouble(
             // As a dependency, it counts only if the index has lost the releases of that day.
             let is_gone =
                 |name: &String| error.message.contains(&format!("no versions of {name},"));
+            // The build that was chosen is for a CUDA whose compiler cannot be had.
+            let lacks_compiler = error.message.starts_with(crate::toolchain::NO_COMPILER);
+            if is_asked_for && lacks_compiler {
+                return Some(
+                    "no channel has a compiler for the CUDA of its conda build".to_owned(),
+                );
+            }
             ((is_asked_for && asked.iter().any(|name| names(error, name)))
                 || framework.conda.iter().any(is_gone))
             .then(|| "the requested version cannot be installed".to_owned())
@@ -108,11 +117,8 @@ fn is_of_cuda(name: &str) -> bool {
 }
 
 impl Relaxed {
-    /// Fails for a project that is written for a framework's earlier interface.
-    pub(crate) fn refuse_lost_cause(&self, framework: &MovableFramework) -> Result<()> {
-        let Some(first) = &framework.rescued_from else {
-            return Ok(());
-        };
+    /// Each line that asks for the framework, with its versions.
+    fn pins_of(&self, framework: &MovableFramework) -> Result<Vec<(String, String)>> {
         let inputs = &self.packages.inputs;
         let of_conda = inputs.specs().filter(|spec| framework.is_named(&spec.name));
         let mut pins: Vec<_> = of_conda
@@ -132,6 +138,15 @@ impl Relaxed {
                 pins.push((requirement.line, requirement.specifiers.to_string()));
             }
         }
+        Ok(pins)
+    }
+
+    /// Fails for a project that is written for a framework's earlier interface.
+    pub(crate) fn refuse_lost_cause(&self, framework: &MovableFramework) -> Result<()> {
+        let Some(first) = &framework.rescued_from else {
+            return Ok(());
+        };
+        let pins = self.pins_of(framework)?;
         let is_old = |versions: &str| {
             let exact = versions
                 .trim_start_matches(['=', '~'])
@@ -370,6 +385,73 @@ impl Relaxed {
         Ok(())
     }
 
+    /// A request for the framework's release and its followers, as of the last day that the
+    /// release was the newest.
+    pub(crate) fn followers_of_the_day(
+        &self,
+        framework: &MovableFramework,
+        release: &str,
+    ) -> Result<Option<Self>> {
+        let Some(day) = framework.newest_until(release) else {
+            return Ok(None);
+        };
+        let mut together = self.framework_alone(framework, release, &framework.followers)?;
+        together.date = Some(ProjectDate {
+            time: Cutoff::parse(day, jiff::Timestamp::now())?.time,
+            binds_conda: false,
+            free_wheels: self.cuda_libraries.keys().cloned().collect(),
+        });
+        Ok(Some(together))
+    }
+
+    /// Takes the followers in their versions in `together`, unless a file asks for newer. What they need may
+    /// be newer than the project's date, and stays as of their day where it can.
+    pub(crate) fn move_followers(
+        &mut self,
+        framework: &MovableFramework,
+        together: &[gpuenv_pypi::Package],
+    ) -> Result<()> {
+        let mut wheels = self.packages.inputs.wheel_requirements()?;
+        for wheel in together {
+            let Some(version) = &wheel.version else {
+                continue;
+            };
+            let mut asked = wheels
+                .requirements
+                .iter()
+                .filter(|own| own.name.as_ref() == Some(&wheel.name));
+            let asks_for_newer = asked.any(|own| {
+                own.specifiers
+                    .iter()
+                    .any(|bound| bound.version() > version && !bound.contains(version))
+            });
+            if framework.followers.contains(&wheel.name) && !asks_for_newer {
+                set_override(&mut wheels, &format!("{}=={version}", wheel.name));
+            } else if !is_of_cuda(&wheel.name) && !framework.includes(&wheel.name) {
+                let preferred = self.packages.preferred_wheels.entry(wheel.name.clone());
+                preferred.or_insert_with(|| version.to_string());
+            }
+            if let Some(date) = &mut self.date {
+                date.free_wheels.push(wheel.name.clone());
+            }
+        }
+        self.packages.inputs.loosened_wheels = Some(wheels);
+        Ok(())
+    }
+
+    /// The first version that the files name for the framework, such as `2.5` for `pytorch=2.5`.
+    pub(crate) fn pinned_version(&self, framework: &MovableFramework) -> Option<String> {
+        let pins = self.pins_of(framework).ok()?;
+        pins.iter().find_map(|(_, versions)| {
+            let exact = versions
+                .trim_start_matches(['=', '~'])
+                .trim_end_matches(".*");
+            exact
+                .starts_with(|c: char| c.is_ascii_digit())
+                .then(|| exact.to_owned())
+        })
+    }
+
     /// Takes note of the wheels that the framework brings when it is alone. They may be newer than
     /// the date, and CUDA's are the very ones to overrule other pins with.
     pub(crate) fn follow(
@@ -384,6 +466,14 @@ impl Relaxed {
                     .map(|wheel| wheel.name.clone())
                     .chain(framework.companions.clone()),
             );
+        }
+        for wheel in brought.iter().filter(|wheel| is_of_cuda(&wheel.name)) {
+            if let Some(version) = &wheel.version
+                && self.cuda_libraries.get(&wheel.name) < Some(version)
+            {
+                self.cuda_libraries
+                    .insert(wheel.name.clone(), version.clone());
+            }
         }
         for line in self.overrides.iter_mut().filter(|line| is_of_cuda(line)) {
             if let Some(version) = brought

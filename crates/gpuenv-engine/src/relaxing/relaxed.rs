@@ -1,9 +1,16 @@
 //! A request as far as it has been loosened, and the steps that give up what an error names.
 
 use gpuenv_manifest::requirements::Requirements;
+use std::collections::BTreeMap;
+
+use super::framework::is_before;
+use gpuenv_manifest::pip::requirement_name;
 use gpuenv_model::facts::FACTS;
 use gpuenv_solve::Spec;
+use gpuenv_solve::graph::name_of;
 use gpuenv_store::distribution::normal_name;
+use pep440_rs::Version;
+use rattler_conda_types::RepoDataRecord;
 
 use super::concession::{Concession, Concessions};
 use crate::{
@@ -25,6 +32,8 @@ pub(crate) struct Relaxed {
     pub moves: Vec<String>,
     /// The requirements that would overrule other packages' pins of what has moved.
     pub(super) overrides: Vec<String>,
+    /// The newest version of each CUDA library that a moved framework brings when it is alone.
+    pub(super) cuda_libraries: BTreeMap<String, Version>,
     /// The project itself is installed, and its metadata most likely has the pins that its file has lost.
     pub(super) repeats_pins: bool,
 }
@@ -37,6 +46,7 @@ impl Relaxed {
             concessions: Concessions::default(),
             moves: Vec::new(),
             overrides: Vec::new(),
+            cuda_libraries: BTreeMap::new(),
             repeats_pins: false,
         }
     }
@@ -93,9 +103,8 @@ impl Relaxed {
             .requirements
             .iter()
             .any(|requirement| requirement.is_editable);
-        let is_capped = |line: &String| {
-            gpuenv_manifest::pip::requirement_name(line).is_some_and(|name| names(error, name))
-        };
+        let is_capped =
+            |line: &String| requirement_name(line).is_some_and(|name| names(error, name));
         // The project's own metadata repeats the pins that its file has lost.
         let mut has_freed =
             has_folder && self.overrides.iter().any(is_capped) && self.overrule(&mut wheels);
@@ -119,7 +128,7 @@ impl Relaxed {
                     self.concessions
                         .note(Concession::Obstacle, &requirement.line);
                     self.overrides
-                        .retain(|line| gpuenv_manifest::pip::requirement_name(line) != Some(&name));
+                        .retain(|line| requirement_name(line) != Some(&name));
                     self.overrides.extend(has_folder.then(|| free.line.clone()));
                     *requirement = free;
                     has_freed = true;
@@ -128,6 +137,18 @@ impl Relaxed {
         }
         has_freed =
             has_freed || (self.overrides.iter().any(is_capped) && self.overrule(&mut wheels));
+        // Two frameworks may pin one CUDA library. Within a major, the newer version serves both.
+        if !has_freed {
+            let disputed = self
+                .cuda_libraries
+                .extract_if(.., |name, _| names(error, name));
+            for (name, version) in disputed {
+                let line = format!("{name}=={version}");
+                set_override(&mut wheels, &line);
+                self.concessions.note(Concession::Cap, &line);
+                has_freed = true;
+            }
+        }
         if has_freed {
             self.packages.inputs.loosened_wheels = Some(wheels);
         }
@@ -135,31 +156,49 @@ impl Relaxed {
     }
 
     pub(super) fn overrule(&mut self, wheels: &mut Requirements) -> bool {
-        let overrides = std::mem::take(&mut self.overrides);
-        // uv adds up the overrides of one project, so each has a line that a later one can replace.
-        for line in &overrides {
-            let name = gpuenv_manifest::pip::requirement_name(line);
-            let is_earlier = |setting: &String| {
-                setting.strip_prefix(OVERRIDE).is_some_and(|rest| {
-                    gpuenv_manifest::pip::requirement_name(rest.trim_matches(['[', ']', '"']))
-                        == name
-                })
-            };
-            wheels
-                .options
-                .uv_settings
-                .retain(|setting| !is_earlier(setting));
-            wheels
-                .options
-                .uv_settings
-                .push(format!("{OVERRIDE}{}", serde_json::json!([line])));
+        for line in std::mem::take(&mut self.overrides) {
+            set_override(wheels, &line);
+            self.concessions.note(Concession::Cap, &line);
         }
-        for line in &overrides {
-            self.concessions.note(Concession::Cap, line);
-        }
-
         true
     }
+
+    /// A project that builds in the environment is installed as editable by that environment's
+    /// setuptools. Returns false unless the files' pin of it was too old for that, and has gone.
+    pub(crate) fn allow_editable_build(&mut self, records: &[RepoDataRecord]) -> Result<bool> {
+        let (oldest, below) = &FACTS.editable_setuptools;
+        let needed: Spec = format!("setuptools >={oldest},<{below}").parse()?;
+        let specs = &mut self.packages.inputs.from_files;
+        let Some(pin) = specs.iter_mut().find(|spec| spec.name == needed.name) else {
+            return Ok(false);
+        };
+        let planned = records.iter().find(|record| name_of(record) == needed.name);
+
+        if !planned.is_some_and(|record| is_before(&record.package_record.version.as_str(), oldest))
+        {
+            return Ok(false);
+        }
+        self.moves.push(format!(
+            "`{}` becomes `{}`, since older releases cannot install the project as editable",
+            pin.text, needed.text
+        ));
+        *pin = needed;
+        Ok(true)
+    }
+}
+
+/// Has uv take this requirement in place of every other one for its project.
+pub(super) fn set_override(wheels: &mut Requirements, line: &str) {
+    let name = requirement_name(line);
+    let is_earlier = |setting: &String| {
+        setting
+            .strip_prefix(OVERRIDE)
+            .is_some_and(|rest| requirement_name(rest.trim_matches(['[', ']', '"'])) == name)
+    };
+    // uv adds up the overrides of one project, so each has a line that a later one can replace.
+    let settings = &mut wheels.options.uv_settings;
+    settings.retain(|setting| !is_earlier(setting));
+    settings.push(format!("{OVERRIDE}{}", serde_json::json!([line])));
 }
 
 /// An exact pin first gives way to the later releases of its major, and only then to any.

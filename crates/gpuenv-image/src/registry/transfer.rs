@@ -131,6 +131,7 @@ impl Registry<'_> {
                 )
             })
         })?;
+        gpuenv_store::interrupt::check()?;
         let url = self.url(&format!("manifests/{}", self.reference.tag_or_digest))?;
         self.put(
             &url,

@@ -13,8 +13,6 @@ const PLACES: [&str; 22] = [
     "conda.yml",
     "pyproject.toml",
     "requirements.txt",
-    "setup.py",
-    "setup.cfg",
     "env*.yml",
     "env*.yaml",
     "env/*.yml",
@@ -22,6 +20,9 @@ const PLACES: [&str; 22] = [
     "envs/*.yml",
     "docker/env*.yml",
     "docker/env*.yaml",
+    // A library's metadata often leaves out what its programs need.
+    "setup.py",
+    "setup.cfg",
     "requirements/requirements.txt",
     "requirements*.txt",
     "requirements/*.txt",

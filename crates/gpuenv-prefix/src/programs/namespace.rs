@@ -91,7 +91,9 @@ mod system {
         fs::create_dir_all(view.join(missing))?;
 
         let mut mounts = Vec::new();
-        for entry in fs::read_dir(existing)?.filter(|_| existing != prefix) {
+        // A folder that this user cannot read, such as `/root`, is shown as empty.
+        let entries = fs::read_dir(existing).into_iter().flatten();
+        for entry in entries.filter(|_| existing != prefix) {
             let (entry, original) = entry.map(|entry| (entry.file_name(), entry.path()))?;
             let copy = view.join(&entry);
             match fs::read_link(&original) {

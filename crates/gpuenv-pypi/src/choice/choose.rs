@@ -52,7 +52,11 @@ fn choose_as_spelled(
     let bans: Vec<_> = awaited.map(|name| format!("{name}<0")).collect();
     let selection = match choose_under(session, request, &bans) {
         // Only a source that was asked for can wait, and not one that another depends on.
-        Err(PypiError::Unresolvable(_)) if !bans.is_empty() => choose_under(session, request, &[]),
+        Err(PypiError::Unresolvable(explanation))
+            if bans.iter().any(|ban| explanation.contains(ban)) =>
+        {
+            choose_under(session, request, &[])
+        }
         outcome => outcome,
     }?;
     if session.network.options.require_hashes {
@@ -147,7 +151,12 @@ fn choose_under(
             wanted: Vec::new(),
         });
     }
-    let unresolved = obstacles::sources_needing_environment(&search.attempts)?;
+    // Leaving a source for later would only put a conflict off until it has been built.
+    let unresolved = if explanation.trim_start().starts_with("No solution found") {
+        Vec::new()
+    } else {
+        obstacles::sources_needing_environment(&search.attempts)?
+    };
     if unresolved.is_empty() {
         return Err(PypiError::Unresolvable(match search.indexes.skipped() {
             Some(skipped) => format!("{explanation}\n  {skipped}"),

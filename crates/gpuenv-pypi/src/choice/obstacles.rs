@@ -88,8 +88,12 @@ pub(super) fn sources_needing_environment(
             )
             .if_any()
     };
-    let lacks_metadata = |source: Requirement| {
-        Ok::<_, PypiError>(attempts.run(alone(vec![source]), None).if_any()?.is_none())
+    let lacks_metadata = |source: Requirement| match attempts.run(alone(vec![source]), None) {
+        Err(PypiError::Unresolvable(cause)) => {
+            tracing::debug!("a source gives no metadata outside the environment:\n{cause}");
+            Ok(true)
+        }
+        outcome => outcome.map(|_| false),
     };
     let by_address = |name: &str, location: &str| {
         Requirement::parse(&format!("{name} @ {location}"), Path::new("")).ok()

@@ -450,6 +450,17 @@ impl InstalledWheels {
                 .filter(|stored| self.has_file(stored));
             match (stored, wheel.origin.as_ref().or(wheel.archive.as_ref())) {
                 (Some(package), _) => known.push(package),
+                // Asking the resolver would run the source's build, which may need the environment.
+                (None, Some(origin)) if wheel.origin.is_some() => {
+                    known.extend(origin.location.clone().map(|location| Package {
+                        source: Source::Build {
+                            location,
+                            sha256: None,
+                            is_editable: origin.is_editable,
+                        },
+                        ..wheel.to_package()
+                    }));
+                }
                 (None, Some(origin)) => unknown.push(origin.clone()),
                 (None, None) => unknown.extend(by_name(
                     wheel.name(),

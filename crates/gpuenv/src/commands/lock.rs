@@ -25,7 +25,7 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         && let Some(folder) = project_folder(app, args)
     {
         if args.same_versions || args.with_nvcc || args.with_compat {
-            return Err(gpuenv_engine::Error::usage("`--same-versions`, `--with-nvcc` and `--with-compat` do not apply to a lock that `sync` has written")
+            return Err(gpuenv_engine::Error::usage("`--same-versions`, `--with-nvcc` and `--with-compat` do not apply to a project's lock")
                 .hint("name the files with `-f` or `--requirements`, and another lock with `-o`"));
         }
         let request = gpuenv_engine::SyncRequest {
@@ -95,16 +95,22 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
     Ok(())
 }
 
-/// The folder of the lock that `sync` has written, if that is the one which is meant.
+/// The folder of the project whose lock is meant: one that `sync` has locked, or else one without a
+/// lock and without an environment.yml, whose files are then found as `sync` finds them.
 fn project_folder(app: &App, args: &LockArgs) -> Option<std::path::PathBuf> {
+    if args.output != Path::new("gpuenv.lock") {
+        return None;
+    }
+    let here = std::env::current_dir().ok()?;
     let folder = if args.output.exists() {
-        std::env::current_dir().ok()?
+        Some(here.clone())
     } else {
-        app.engine.environments().nearest_project()?
+        app.engine.environments().nearest_project()
     };
-    (args.output == Path::new("gpuenv.lock")
-        && gpuenv_engine::is_projects_lock(&folder.join(&args.output)))
-    .then_some(folder)
+    let is_first_lock = !args.output.exists() && !Path::new("environment.yml").exists();
+    folder
+        .filter(|folder| gpuenv_engine::is_projects_lock(&folder.join(&args.output)))
+        .or(is_first_lock.then_some(here))
 }
 
 fn report(app: &App, args: &LockArgs, written: &gpuenv_engine::WrittenLock, closing: &str) {
