@@ -160,7 +160,7 @@ fn a_name_that_no_tool_would_take_is_refused_with_its_cause() {
         ("docker://127.0.0.1:99999/app", "up to 65535"),
         ("docker://me:secret@127.0.0.1/app", "no user or password"),
     ] {
-        let refusal = sandbox.fails(&format!("{PACK} -o {output}"));
+        let refusal = sandbox.exits(2, &format!("{PACK} -o {output}"));
         assert!(!refusal.mentions(cause).text().contains("secret"));
     }
 }

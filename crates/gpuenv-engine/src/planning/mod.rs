@@ -20,6 +20,7 @@ mod rescue;
 mod revision;
 mod shared_paths;
 mod solved;
+mod toolchain_solve;
 mod variables;
 mod wheels;
 

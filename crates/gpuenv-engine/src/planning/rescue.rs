@@ -227,7 +227,7 @@ impl Rescue<'_> {
             .iter()
             .any(|framework| relaxed.asks_conda_for(framework))
         {
-            super::compilers::check_available(
+            super::toolchain_solve::check_available(
                 self.engine,
                 self.request,
                 packages,

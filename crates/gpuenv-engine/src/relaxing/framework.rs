@@ -9,7 +9,7 @@ use gpuenv_model::{
 };
 use gpuenv_solve::{Spec, markers::Marker};
 
-use super::relaxed::set_override;
+use super::relaxed::{is_before, set_override};
 use super::{
     concession::Concession,
     edits::drop_pytorchs_indexes,
@@ -100,13 +100,6 @@ pub(crate) fn framework_in_trouble(
         .movable_frameworks
         .iter()
         .find_map(|framework| Some((framework, trouble_of(framework)?)))
-}
-
-pub(crate) fn is_before(version: &str, other: &str) -> bool {
-    let parse = |text: &str| text.parse::<rattler_conda_types::Version>().ok();
-    parse(version)
-        .zip(parse(other))
-        .is_some_and(|(version, other)| version < other)
 }
 
 fn is_of_cuda(name: &str) -> bool {

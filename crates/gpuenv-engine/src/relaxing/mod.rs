@@ -15,6 +15,6 @@ mod search;
 pub(crate) use concession::Concessions;
 pub(crate) use edits::{drop_closed_channels, drop_foreign_wheels, loosen_pins, loosen_specs};
 pub(crate) use foreign::offer;
-pub(crate) use framework::is_before;
 pub(crate) use framework::{Placement, framework_in_trouble};
 pub(crate) use relaxed::Relaxed;
+pub(crate) use relaxed::is_before;

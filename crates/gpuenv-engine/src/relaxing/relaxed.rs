@@ -3,7 +3,6 @@
 use gpuenv_manifest::requirements::Requirements;
 use std::collections::BTreeMap;
 
-use super::framework::is_before;
 use gpuenv_manifest::pip::requirement_name;
 use gpuenv_model::facts::FACTS;
 use gpuenv_solve::Spec;
@@ -224,4 +223,11 @@ pub(super) fn names(error: &Error, name: &str) -> bool {
         .unwrap_or(&error.message)
         .split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
     words.any(|word| normal_name(word) == normal_name(name))
+}
+
+pub(crate) fn is_before(version: &str, other: &str) -> bool {
+    let parse = |text: &str| text.parse::<rattler_conda_types::Version>().ok();
+    parse(version)
+        .zip(parse(other))
+        .is_some_and(|(version, other)| version < other)
 }
