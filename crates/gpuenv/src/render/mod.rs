@@ -1,5 +1,6 @@
 //! Puts the engine's data into words and into JSON. Nothing here prints.
 
+mod causes;
 mod diagnosis;
 mod launch;
 mod package;

@@ -8,6 +8,7 @@ use gpuenv_solve::{graph::name_of, targeting::Origin};
 use rattler_conda_types::RepoDataRecord;
 
 use super::{
+    causes::Causes,
     package::variant_label,
     text::{count, size, table},
     wheels::wheel_rows,
@@ -64,9 +65,10 @@ fn change_rows(plan: &Plan, names: &ChannelNames<'_>, verbose: bool) -> Vec<Vec<
         (importance, !matters_to_user(plan, record), name_of(record))
     });
 
+    let mut causes = Causes::default();
     let mut rows: Vec<_> = listed
         .into_iter()
-        .map(|new| arriving_row(plan, new, names, verbose))
+        .map(|new| arriving_row(plan, new, names, verbose, &mut causes))
         .collect();
     for old in &changes.unlink {
         if changes.link.iter().all(|new| name_of(new) != name_of(old)) {
@@ -87,7 +89,7 @@ fn change_rows(plan: &Plan, names: &ChannelNames<'_>, verbose: bool) -> Vec<Vec<
         )]);
     }
     if let Some(wheels) = &plan.wheels {
-        rows.extend(wheel_rows(wheels, verbose));
+        rows.extend(wheel_rows(wheels, verbose, &mut causes));
     }
     rows
 }
@@ -97,6 +99,7 @@ fn arriving_row(
     new: &RepoDataRecord,
     names: &ChannelNames<'_>,
     verbose: bool,
+    causes: &mut Causes,
 ) -> Vec<String> {
     let old_version = replaced_by(plan, new).map(version_of);
     let new_version = version_of(new);
@@ -123,7 +126,7 @@ fn arriving_row(
         let choice = &plan.choices()[index];
         let arriving = variant_label(choice.variant, choice.toolkit);
         row.push(variant_change(earlier, arriving));
-        row.push(choice.reason.clone());
+        row.push(causes.once(&choice.name, &choice.reason));
     } else if let Some(arriving) = changed_variant(plan, new) {
         row.push(variant_change(earlier, arriving));
     } else if is_same_version && !verbose {

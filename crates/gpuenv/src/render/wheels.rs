@@ -8,12 +8,13 @@ use gpuenv_pypi::{CudaUse, PlannedWheel, WheelPlan};
 use serde_json::{Value, json};
 
 use super::{
+    causes::Causes,
     package::variant_label,
     text::{count, size},
 };
 
 /// As for conda's packages, new dependencies are only counted unless `verbose`.
-pub(super) fn wheel_rows(plan: &WheelPlan, verbose: bool) -> Vec<Vec<String>> {
+pub(super) fn wheel_rows(plan: &WheelPlan, verbose: bool, causes: &mut Causes) -> Vec<Vec<String>> {
     let replaced_by =
         |new: &PlannedWheel| plan.remove.iter().find(|old| old.name == new.package.name);
     let matters = |new: &PlannedWheel| new.is_requested || new.reason.is_some();
@@ -25,7 +26,7 @@ pub(super) fn wheel_rows(plan: &WheelPlan, verbose: bool) -> Vec<Vec<String>> {
 
     let mut rows: Vec<_> = listed
         .into_iter()
-        .map(|new| arriving_row(new, replaced_by(new), verbose))
+        .map(|new| arriving_row(new, replaced_by(new), verbose, causes))
         .collect();
     for old in removed_for_good(plan) {
         rows.push(vec![
@@ -74,7 +75,12 @@ pub(super) fn wheel_rows(plan: &WheelPlan, verbose: bool) -> Vec<Vec<String>> {
     rows
 }
 
-fn arriving_row(new: &PlannedWheel, old: Option<&Wheel>, verbose: bool) -> Vec<String> {
+fn arriving_row(
+    new: &PlannedWheel,
+    old: Option<&Wheel>,
+    verbose: bool,
+    causes: &mut Causes,
+) -> Vec<String> {
     let new_version = version_of(new).unwrap_or_else(|| "from source".into());
     let sign = if old.is_some() {
         style("~").yellow()
@@ -99,7 +105,11 @@ fn arriving_row(new: &PlannedWheel, old: Option<&Wheel>, verbose: bool) -> Vec<S
     if !verbose {
         remarks.extend(bytes);
     }
-    remarks.extend(new.reason.clone());
+    remarks.extend(
+        new.reason
+            .as_ref()
+            .map(|reason| causes.once(&new.package.name, reason)),
+    );
     row.push(remarks.join("; "));
     row
 }
