@@ -17,7 +17,7 @@ use crate::{
 /// Gives the bytes to every reader and drops the results. It touches no file.
 #[doc(hidden)]
 pub fn fuzz_readers(bytes: &[u8]) {
-    let Ok(text) = text::from_bytes(bytes) else {
+    let Ok(text) = text::from_bytes(bytes, text::MAX_FILE_SIZE) else {
         return;
     };
 

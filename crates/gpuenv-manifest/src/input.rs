@@ -70,7 +70,7 @@ impl<'a> InputReader<'a> {
     }
 
     pub fn read(&self, path: &Path) -> Result<Reading, ManifestError> {
-        let text = text::read_text(path)?;
+        let text = text::read_lock_text(path)?;
         let folder = path.parent().unwrap_or(Path::new("."));
         self.parse(&text, path, folder)
             .map_err(|error| error.in_file(path))
@@ -83,7 +83,7 @@ impl<'a> InputReader<'a> {
         name: &Path,
         folder: &Path,
     ) -> Result<Reading, ManifestError> {
-        text::from_bytes(bytes)
+        text::from_bytes(bytes, text::MAX_FILE_SIZE)
             .and_then(|text| self.parse(&text, name, folder))
             .map_err(|error| error.in_file(name))
     }

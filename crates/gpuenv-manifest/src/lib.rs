@@ -51,5 +51,5 @@ pub use settings::{
     load::Settings,
     search_path::user_condarc,
 };
-pub use text::{MAX_FILE_SIZE, read_text};
+pub use text::{MAX_FILE_SIZE, read_lock_text, read_text};
 pub use variables::{absolute_path, expand_variables, expand_with, reference_to};

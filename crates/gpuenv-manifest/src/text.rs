@@ -6,8 +6,10 @@ use encoding_rs::UTF_8;
 
 use crate::error::{ManifestError, TextError};
 
-/// In bytes.
+/// In bytes, for a file that may be a lock.
 pub const MAX_FILE_SIZE: u64 = 64 << 20;
+/// In bytes, for any other file. Parsing TOML can take a hundred times its size in memory.
+const MAX_TEXT_SIZE: u64 = 8 << 20;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
@@ -18,19 +20,28 @@ pub fn read_text(path: &Path) -> Result<String, ManifestError> {
     read(path).map_err(|error| error.in_file(path))
 }
 
-pub(crate) fn read(path: &Path) -> Result<String, TextError> {
-    let file = File::open(path).map_err(TextError::new)?;
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_SIZE + 1)
-        .read_to_end(&mut bytes)
-        .map_err(TextError::new)?;
-    from_bytes(&bytes)
+/// As [`read_text`], with the higher limit that a lock needs.
+pub fn read_lock_text(path: &Path) -> Result<String, ManifestError> {
+    read_within(path, MAX_FILE_SIZE).map_err(|error| error.in_file(path))
 }
 
-/// Turns a file's bytes into text with `\n` line ends.
-pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String, TextError> {
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        let cause = format!("it is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20);
+pub(crate) fn read(path: &Path) -> Result<String, TextError> {
+    read_within(path, MAX_TEXT_SIZE)
+}
+
+fn read_within(path: &Path, limit: u64) -> Result<String, TextError> {
+    let file = File::open(path).map_err(TextError::new)?;
+    let mut bytes = Vec::new();
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(TextError::new)?;
+    from_bytes(&bytes, limit)
+}
+
+/// Turns a file's bytes into text with `\n` line ends. More than `limit` bytes are refused.
+pub(crate) fn from_bytes(bytes: &[u8], limit: u64) -> Result<String, TextError> {
+    if bytes.len() as u64 > limit {
+        let cause = format!("it is larger than the limit of {} MiB", limit >> 20);
         return Err(TextError::new(cause));
     }
     // Pasting from a web page and joining files leave invisible characters behind.
@@ -73,4 +84,18 @@ pub(crate) fn first_line_where(text: &str, test: impl Fn(&str) -> bool) -> Optio
 pub(crate) fn second_line_where(text: &str, test: impl Fn(&str) -> bool) -> Option<usize> {
     let mut passing = numbered_lines(text).filter(|(_, line)| test(line));
     passing.nth(1).map(|(number, _)| number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lock_may_be_larger_than_eight_mebibytes() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a\n".repeat((4 << 20) + 1)).unwrap();
+        let error = read_text(file.path()).unwrap_err();
+        assert_eq!(error.cause, "it is larger than the limit of 8 MiB");
+        assert_eq!(read_lock_text(file.path()).unwrap().len(), (8 << 20) + 2);
+    }
 }

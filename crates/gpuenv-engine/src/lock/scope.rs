@@ -268,7 +268,7 @@ pub(crate) fn read_previous(path: &Path) -> Result<Option<Lock>> {
     let input = match reader.read(path) {
         Ok(reading) => reading.input,
         Err(error) => {
-            let ours = our_side(&gpuenv_manifest::read_text(path)?).ok_or(error)?;
+            let ours = our_side(&gpuenv_manifest::read_lock_text(path)?).ok_or(error)?;
             match reader.read_bytes(ours.as_bytes(), path, path.parent().unwrap_or(path)) {
                 // With its inputs forgotten, it counts as stale.
                 Ok(gpuenv_manifest::Reading {

@@ -63,6 +63,8 @@ fn edited(
     edit: impl FnOnce(&mut File) -> Result<(), TextError>,
 ) -> Result<String, ManifestError> {
     let run = || {
+        // This refuses a file that is too large to parse. The edit itself keeps the original's bytes.
+        crate::text::read(path)?;
         let original = fs::read_to_string(path).map_err(|error| {
             TextError::new(format!("{error}; edit it by hand, or save it as UTF-8"))
         })?;
