@@ -13,6 +13,7 @@ wheel_scenarios! {
     prepare: publish_packages,
     scenarios: [
         a_dry_run_downloads_no_wheel,
+        only_a_lock_downloads_a_wheel_to_learn_its_hash,
         a_download_resumes_after_a_cut,
         a_wheel_with_another_hash_is_refused_and_not_cached,
         a_damaged_wheel_is_refused,
@@ -48,6 +49,23 @@ fn a_dry_run_downloads_no_wheel(sandbox: PythonSandbox) {
     let plan = sandbox.ok(&format!("{CREATE} --dry-run"));
     assert_eq!(plan.wheels_under("wheels"), ["weights-1.0"]);
     assert_eq!(sandbox.wheel_downloads(), 0);
+}
+
+fn only_a_lock_downloads_a_wheel_to_learn_its_hash(sandbox: PythonSandbox) {
+    let hash = sha256(&fs::read(sandbox.path(PUBLISHED)).unwrap());
+    let page = "index/weights/index.html";
+    let links = fs::read_to_string(sandbox.path(page)).unwrap();
+    sandbox.write(page, links.replace(&format!("#sha256={hash}"), ""));
+    sandbox.write_environment(&[], &["weights"]);
+
+    let plan = sandbox.ok(&format!("{CREATE} --dry-run"));
+    assert_eq!(plan.wheels_under("wheels"), ["weights-1.0"]);
+    assert!(!plan.stdout.contains(&"0".repeat(64)), "{}", plan.stdout);
+    assert_eq!(sandbox.wheel_downloads(), 0);
+
+    sandbox.ok("lock -f environment.yml --gpu none");
+    let lock = fs::read_to_string(sandbox.path("gpuenv.lock")).unwrap();
+    assert!(lock.contains(&hash), "{lock}");
 }
 
 fn a_download_resumes_after_a_cut(mut sandbox: PythonSandbox) {

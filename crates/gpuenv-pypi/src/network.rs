@@ -10,7 +10,7 @@ use std::{
 use gpuenv_channel::{Client, NetworkSettings, Verify};
 use gpuenv_manifest::{
     expand_variables,
-    requirements::{MarkerValues, PipConfig, PipOptions, Requirement},
+    requirements::{MarkerValues, PipConfig, PipOptions, Requirement, Requirements},
 };
 use gpuenv_prefix::LinkMode;
 use jiff::Timestamp;
@@ -45,6 +45,8 @@ pub struct WheelNetwork {
     pub(crate) settings: PypiSettings,
     /// pip's settings, and then the request's own.
     pub(crate) options: PipOptions,
+    /// The requested projects, if this is a dry run that has no use for hashes.
+    pub(crate) dry_run_projects: Option<Vec<String>>,
     verifying: OnceLock<Client>,
     /// For the hosts that pip is told to trust.
     trusting: OnceLock<Client>,
@@ -76,6 +78,7 @@ impl WheelNetwork {
         Self {
             settings,
             options,
+            dry_run_projects: None,
             logins: Mutex::default(),
             verifying: OnceLock::new(),
             trusting: OnceLock::new(),
@@ -90,6 +93,22 @@ impl WheelNetwork {
                 .as_ref()
                 .is_some_and(|marker| markers.rules_out(marker))
         });
+        self
+    }
+
+    /// Spares a dry run the downloads that would only give a wheel's hash, unless the requirements
+    /// list hashes to compare it with.
+    #[must_use]
+    pub fn for_dry_run(mut self, requested: &Requirements) -> Self {
+        let mut all = requested.requirements.iter().chain(&requested.constraints);
+        if all.all(|requirement| requirement.hashes.is_empty()) {
+            let from_index = requested
+                .requirements
+                .iter()
+                .filter(|requirement| requirement.location.is_none());
+            let names = from_index.filter_map(|requirement| requirement.name.clone());
+            self.dry_run_projects = Some(names.collect());
+        }
         self
     }
 

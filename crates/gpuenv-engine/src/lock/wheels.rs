@@ -59,6 +59,7 @@ impl WheelLocker<'_> {
         let chooser = Chooser {
             toolbox: self.toolbox,
             environment: None,
+            is_dry_run: false,
         };
         let selection = match chooser.choose(records, request)? {
             Ok(selection) if !selection.unresolved.is_empty() => selection,
@@ -112,6 +113,7 @@ impl WheelLocker<'_> {
             let chooser = Chooser {
                 toolbox: self.toolbox,
                 environment: Some((environment, records)),
+                is_dry_run: false,
             };
             let find = |requirements: &Requirements| {
                 let request = ChoiceRequest {

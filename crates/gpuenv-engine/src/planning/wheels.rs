@@ -211,6 +211,7 @@ impl<'a> WheelPlanner<'a> {
             environment: self
                 .before
                 .map(|records| (&self.request.environment, records)),
+            is_dry_run: self.request.options.dry_run,
         };
         let mut input = self.input(question);
         if let Action::Packages(packages) = &self.request.action {

@@ -160,6 +160,7 @@ fn why_wheel(
         .flat_map(|record| wheels.distributions_of(record))
         .collect();
     let chooser = Chooser {
+        is_dry_run: true,
         toolbox: Toolbox {
             engine,
             channels: &request.channels,

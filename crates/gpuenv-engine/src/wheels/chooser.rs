@@ -17,6 +17,8 @@ pub(crate) struct Chooser<'a> {
     pub toolbox: Toolbox<'a>,
     /// The environment that the wheels are for, with its packages as they are now, if it exists.
     pub environment: Option<(&'a Environment, &'a [RepoDataRecord])>,
+    /// Whether the choice is only to be shown, and neither installed nor locked.
+    pub is_dry_run: bool,
 }
 
 impl Chooser<'_> {
@@ -56,7 +58,7 @@ impl Chooser<'_> {
         let prefix = self
             .environment
             .map(|(environment, _)| environment.prefix.as_path());
-        let network = engine
+        let mut network = engine
             .wheel_network(prefix, &request.requirements.options)?
             .for_system(&marker_values(records));
 
@@ -82,6 +84,9 @@ impl Chooser<'_> {
             requirements
                 .remote_includes
                 .extend(configured.remote_includes);
+        }
+        if self.is_dry_run {
+            network = network.for_dry_run(&requirements);
         }
         let report = |event: gpuenv_pypi::Event<'_>| engine.pass_on_pypi_event(event);
         let session = Session {

@@ -176,7 +176,7 @@ fn parse_links(html: &str, base: &Url) -> Vec<Link> {
     anchors.filter_map(link_of).collect()
 }
 
-pub(crate) fn render_links(links: &[Link]) -> String {
+pub(super) fn render_links(links: &[Link]) -> String {
     let mut page = String::from("<!DOCTYPE html>\n");
     for Link { url, attributes } in links {
         page += &format!("<a href=\"{url}\"{attributes}>wheel</a>\n");

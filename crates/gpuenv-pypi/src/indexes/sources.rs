@@ -6,7 +6,7 @@
 //! - A project that is tied to an index gets a page in a local index, which is asked first.
 //! - One of PyTorch's indexes becomes a page of links to its own projects alone.
 
-use std::{collections::BTreeMap, convert::Infallible, fs};
+use std::{collections::BTreeMap, convert::Infallible, fs, io, path::Path};
 
 use gpuenv_channel::{ChannelError, in_parallel};
 use gpuenv_manifest::requirements::{Ground, ProjectIndex, quoted};
@@ -14,8 +14,9 @@ use tempfile::TempDir;
 use url::Url;
 
 use super::{
-    links::{Link, read_flat, read_project, render_links},
+    links::{Link, read_flat, read_project},
     pytorch::{is_pytorchs_index, own_links},
+    unhashed::{page_for_uv, pages_without_hashes},
 };
 use crate::{
     error::PypiError,
@@ -67,11 +68,7 @@ impl Sources {
         }
 
         tied = read_ties(network)?;
-        for (project, links) in &tied {
-            let page_folder = folder.path().join("tied").join(project);
-            fs::create_dir_all(&page_folder)?;
-            fs::write(page_folder.join("index.html"), render_links(links))?;
-        }
+        write_index(network, &folder.path().join("tied"), &tied)?;
         if !tied.is_empty() {
             lines.push(format!("--extra-index-url {}", in_folder("tied")));
         }
@@ -105,8 +102,22 @@ impl Sources {
                 );
             }
             if !links.is_empty() {
-                fs::write(folder.path().join("pytorch.html"), render_links(&links))?;
+                fs::write(
+                    folder.path().join("pytorch.html"),
+                    page_for_uv(network, &links),
+                )?;
                 lines.push(format!("--find-links {}", in_folder("pytorch.html")));
+            }
+        }
+        // With several indexes, it is for uv to tell which of them a project comes from.
+        if let [only] = indexes[..]
+            && only != PYPI
+            && let Some(index) = network.url_of(only)
+        {
+            let pages = pages_without_hashes(network, &index);
+            if !pages.is_empty() {
+                write_index(network, &folder.path().join("unhashed"), &pages)?;
+                lines.push(format!("--extra-index-url {}", in_folder("unhashed")));
             }
         }
         lines.extend(
@@ -165,6 +176,20 @@ impl Sources {
             .iter()
             .all(|link| file_of(link.url.as_str()).as_ref() != Some(&file))
     }
+}
+
+/// Writes a simple index with one page for each project.
+fn write_index(
+    network: &WheelNetwork,
+    folder: &Path,
+    pages: &BTreeMap<String, Vec<Link>>,
+) -> io::Result<()> {
+    for (project, links) in pages {
+        let page_folder = folder.join(project);
+        fs::create_dir_all(&page_folder)?;
+        fs::write(page_folder.join("index.html"), page_for_uv(network, links))?;
+    }
+    Ok(())
 }
 
 /// The links of each tied project. Of several ties for one project, the first that holds counts.

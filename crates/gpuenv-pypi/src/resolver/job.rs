@@ -14,7 +14,8 @@ use tempfile::TempDir;
 use url::Url;
 
 use crate::{
-    indexes::{Link, render_links},
+    indexes::{Link, page_for_uv},
+    network::WheelNetwork,
     package::Package,
 };
 
@@ -88,7 +89,11 @@ impl JobFiles {
     pub(super) const BUILD_CONSTRAINTS: &str = "build-constraints.txt";
 
     /// `lines` say where to look.
-    pub(super) fn write(job: &Job, mut lines: Vec<String>) -> io::Result<Self> {
+    pub(super) fn write(
+        network: &WheelNetwork,
+        job: &Job,
+        mut lines: Vec<String>,
+    ) -> io::Result<Self> {
         let folder = TempDir::with_prefix("gpuenv-resolve-")?;
 
         if let Some(stubs) = &job.stubs {
@@ -96,7 +101,7 @@ impl JobFiles {
         }
         if !job.links.is_empty() {
             let page = folder.path().join("links.html");
-            fs::write(&page, render_links(&job.links))?;
+            fs::write(&page, page_for_uv(network, &job.links))?;
             lines.push(find_links_line(&page));
         }
         lines.extend(

@@ -9,6 +9,7 @@ use url::Url;
 
 use crate::{
     error::PypiError,
+    indexes::PLACEHOLDER_HASH,
     package::{Package, Source},
 };
 
@@ -125,11 +126,11 @@ impl Artifact {
     }
 
     fn source(&self, folder: &Path, is_direct: bool) -> Source {
-        let mut source = Source::at(
-            &self.location(folder),
-            self.hashes.get("sha256").cloned(),
-            is_direct,
-        );
+        let sha256 = self
+            .hashes
+            .get("sha256")
+            .filter(|hash| *hash != PLACEHOLDER_HASH);
+        let mut source = Source::at(&self.location(folder), sha256.cloned(), is_direct);
         match &mut source {
             Source::Wheel { file, .. } => file.size = self.size,
             Source::Build { is_editable, .. } => *is_editable = self.editable,

@@ -208,7 +208,7 @@ impl<'a> Compilation<'a> {
             }
             sources.lines.clone()
         };
-        let files = JobFiles::write(&job, lines)?;
+        let files = JobFiles::write(session.network, &job, lines)?;
         Ok(Self {
             session,
             job,
