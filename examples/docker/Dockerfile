@@ -1,6 +1,6 @@
 # `gpuenv pack` makes an image without this file. Use this when the image needs steps of your own.
 # Put a Linux gpuenv binary beside this file, then:
-#   gpuenv sync --gpu 12.4,a100
+#   gpuenv lock --gpu 12.4,a100
 #   docker build --build-arg GPU=12.4,a100 -t train .
 
 # Any image with glibc, bash and apt. No CUDA image is needed: the environment brings the libraries.
