@@ -127,7 +127,7 @@ impl ImportCheck {
         } in undeclared
         {
             let message = format!(
-                "{file}, line {line}, imports `{}`, which nothing declares; `gpuenv add NAME` adds its project",
+                "{file}, line {line}, imports `{}`, which nothing declares; `gpuenv add NAME` adds its package",
                 missing.unwrap_or_default()
             );
             engine.warn(Warning::new(WarningCode::UndeclaredImport, message));

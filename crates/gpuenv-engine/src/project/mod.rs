@@ -1,10 +1,13 @@
 //! Projects: from a folder of code to an environment in which it runs, and a lock of that.
 //!
-//! `reading` turns the project's files into a request, and `dating` tells the day and the Python
-//! that they were written for. `sync` carries the request out through the usual pipeline, `imports`
-//! checks the result, and `locking` records it. `living` has the daily commands, and `exec` the
+//! `choosing` picks the project's files, `reading` reads them, and `dating` tells the day and the
+//! Python that they were written for. `requesting` makes a request of all that, and `sync` carries
+//! it out through the usual pipeline. `checking` examines the result, with `imports` trying the
+//! code's imports, and `locking` records it. `living` has the daily commands, and `exec` the
 //! environments of single scripts and tools.
 
+mod checking;
+mod choosing;
 mod dating;
 mod exec;
 mod imports;
@@ -12,6 +15,7 @@ mod living;
 mod locking;
 mod packing;
 mod reading;
+mod requesting;
 mod sync;
 
 pub use exec::{ExecRequest, exec_environment};

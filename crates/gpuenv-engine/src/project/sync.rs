@@ -1,51 +1,32 @@
 //! `sync`: makes a project's environment from its lock if that is fresh, and else from its files.
 
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use gpuenv_doctor::Severity;
-use gpuenv_manifest::{
-    absolute_path,
-    lock::Lock,
-    project::{Choice, locked_versions},
-};
-use gpuenv_model::{Target, Warning, WarningCode, facts::FACTS};
+use gpuenv_manifest::{absolute_path, lock::Lock, project::Choice};
+use gpuenv_model::Target;
 use gpuenv_prefix::{Environment, wheels::python_info};
-use gpuenv_solve::{graph::name_of, targeting::Flag};
+use gpuenv_solve::targeting::Flag;
 use rattler_conda_types::Subdir;
 
-use super::{
-    dating::{git, last_commit},
-    imports::ImportCheck,
-    reading::{Reading, candidates},
-};
+use super::{dating::git, imports::ImportCheck};
 use crate::{
-    LockRequest,
     change::change,
     channels::ChannelOptions,
-    check_lock,
-    cutoff::ProjectDate,
     engine::Engine,
     environments::{PROJECT_ENVIRONMENT, project_record::digest_of},
     error::{Error, ErrorCode, Result},
     frontend::Event,
     inputs::Inputs,
-    launching::{LaunchRequest, launch},
     lock::{entry_name, read_previous},
     plan::Outcome,
-    queries::{DoctorRequest, doctor},
     records::native_platform,
     request::{Action, ApplyOptions, Intent, PackageRequest, Request},
 };
 
 pub(super) const LOCK_FILE: &str = "gpuenv.lock";
-/// Modules are added at most this many times, since each may import others that are undeclared.
-const MAX_ADDITIONS: usize = 3;
-const LAUNCH_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Default)]
 pub struct SyncRequest {
@@ -199,7 +180,7 @@ impl<'a> Project<'a> {
         .hint("run `gpuenv sync`, and commit the lock")
     }
 
-    fn tell(&self, heading: &str, text: &str) {
+    pub(super) fn tell(&self, heading: &str, text: &str) {
         self.engine.emit(Event::Project { heading, text });
     }
 
@@ -207,87 +188,6 @@ impl<'a> Project<'a> {
         fs::read(self.folder.join(LOCK_FILE))
             .map(digest_of)
             .unwrap_or_default()
-    }
-
-    /// The choices to try. The command's own comes first, and then the one that the lock remembers.
-    pub(super) fn choices(&self) -> Result<Vec<Choice>> {
-        let given = &self.request.choice;
-        let locked = self
-            .lock
-            .as_ref()
-            .and_then(|lock| lock.header.as_ref()?.project.clone())
-            .map(|project| project.choice);
-        let mut choices = match locked.filter(|locked| {
-            locked
-                .files
-                .iter()
-                .all(|file| self.folder.join(file).exists())
-        }) {
-            Some(locked) if given.files.is_empty() || given.files == locked.files => vec![locked],
-            _ if given.files.is_empty() => candidates(&self.folder, self.platform)?,
-            _ => vec![given.clone()],
-        };
-        if self.request.no_relax && self.lock.is_none() {
-            choices.truncate(1);
-            choices.iter_mut().for_each(|choice| choice.added.clear());
-        }
-        if !given.extras.is_empty() || !given.groups.is_empty() {
-            choices.sort_by_key(|choice| !choice.files.iter().any(|file| file.ends_with(".toml")));
-            choices.truncate(1);
-            for choice in &mut choices {
-                (choice.extras, choice.groups) = (given.extras.clone(), given.groups.clone());
-            }
-        }
-        Ok(choices)
-    }
-
-    /// The lock's choice of files if the lock matches them, and else why it does not.
-    pub(super) fn fresh_choice(&self) -> Result<Result<Choice, &'static str>> {
-        let Some(locked) = self
-            .lock
-            .as_ref()
-            .and_then(|lock| lock.header.as_ref()?.project.as_ref())
-        else {
-            return self.choice_of_plain_lock();
-        };
-        if self.request.update.is_some() || self.choices()?.first() != Some(&locked.choice) {
-            return Ok(Err("it is for other files, extras or groups"));
-        }
-        let reading =
-            Reading::of_project(self.engine, &self.folder, &locked.choice, self.platform)?;
-        Ok(if reading.digest == locked.digest {
-            Ok(locked.choice.clone())
-        } else {
-            Err("the project's files have changed since it was written")
-        })
-    }
-
-    /// The same for a lock that `gpuenv lock` has made from one file, which names no choice.
-    fn choice_of_plain_lock(&self) -> Result<Result<Choice, &'static str>> {
-        if self.lock.is_none() {
-            return Ok(Err("it does not exist"));
-        }
-        let mut choices = self.choices()?;
-        choices.retain(|choice| choice.extras.is_empty() && choice.groups.is_empty());
-        let is_locked = |choice: &Choice| {
-            let paths = choice.files.iter().map(|file| self.folder.join(file));
-            let (files, requirements) = paths.partition(|path| {
-                path.extension()
-                    .is_some_and(|ending| ending == "yml" || ending == "yaml")
-            });
-            let request = LockRequest {
-                files,
-                requirements,
-                path: self.folder.join(LOCK_FILE),
-                channels: self.request.channels.clone(),
-                ..LockRequest::default()
-            };
-            self.request.update.is_none() && check_lock(self.engine, &request).is_ok()
-        };
-        Ok(choices
-            .into_iter()
-            .find(is_locked)
-            .ok_or("it does not match the project's files"))
     }
 
     fn is_ours(&self) -> bool {
@@ -372,112 +272,8 @@ impl<'a> Project<'a> {
         })
     }
 
-    /// Tries the imports, and installs the known projects that they lack. Returns the last check.
-    fn add_undeclared(&self, choice: &mut Choice, outcome: &mut Outcome) -> Result<ImportCheck> {
-        let options = ApplyOptions {
-            assume_yes: true,
-            ..self.request.options
-        };
-        let mut tried = choice.added.clone();
-        let mut check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
-        for _ in 0..MAX_ADDITIONS {
-            let mut missing = check.known_projects();
-            missing.retain(|line| !tried.contains(line) && !self.request.no_relax);
-            if missing.is_empty() {
-                break;
-            }
-            tried.extend_from_slice(&missing);
-            // One that cannot be installed does not keep the others out. Its import is reported.
-            let mut groups = vec![missing];
-            while let Some(group) = groups.pop() {
-                let more = Choice {
-                    added: [&choice.added[..], &group].concat(),
-                    ..choice.clone()
-                };
-                match self.install(&more, options, true) {
-                    Ok(changed) => (*choice, *outcome) = (more, changed),
-                    Err(error) if error.is_inconclusive || error.code == ErrorCode::Interrupted => {
-                        return Err(error);
-                    }
-                    Err(_) if group.len() > 1 => {
-                        groups.extend(group.into_iter().map(|line| vec![line]))
-                    }
-                    Err(error) => {
-                        let message = format!(
-                            "the code imports {}, which cannot be added: {}",
-                            group.concat(),
-                            error.message.lines().next().unwrap_or_default()
-                        );
-                        self.engine
-                            .warn(Warning::new(WarningCode::UndeclaredImport, message));
-                    }
-                }
-            }
-            check = ImportCheck::run(self.engine, &self.environment, &self.folder)?;
-        }
-        Ok(check)
-    }
-
-    /// Goes on to the next choice of files when one has no answer. If none has, the first one's failure stands.
-    pub(super) fn first_that_works<T>(
-        &self,
-        work: impl Fn(&Choice) -> Result<T>,
-    ) -> Result<(Choice, T)> {
-        let mut first_failure: Option<(Error, Choice)> = None;
-        for choice in self.choices()? {
-            // What lacks the framework, or is prose, would give an environment that the project does not mean.
-            let frameworks_of = |choice: &Choice| {
-                let needs = gpuenv_manifest::project::read(&self.folder, choice, self.platform)
-                    .unwrap_or_default();
-                FACTS
-                    .movable_frameworks
-                    .iter()
-                    .filter(|framework| {
-                        needs.mentions(&framework.wheel) || needs.mentions(&framework.conda[0])
-                    })
-                    .count()
-            };
-            let has_fewer = first_failure
-                .as_ref()
-                .is_some_and(|(_, first)| frameworks_of(&choice) < frameworks_of(first));
-            let is_poor = has_fewer
-                || !choice.added.is_empty()
-                || choice
-                    .files
-                    .iter()
-                    .any(|file| file.to_lowercase().contains("readme"));
-            if first_failure.is_some() && is_poor {
-                continue;
-            }
-            match work(&choice) {
-                Ok(outcome) => {
-                    if let Some((error, failed)) = first_failure {
-                        let cause =
-                            Vec::from_iter(error.message.lines().take(2).map(str::trim)).join(" ");
-                        self.engine.warn(Warning::new(
-                            WarningCode::Relaxed,
-                            format!("{} is passed over: {cause}", failed.files.join(", ")),
-                        ));
-                    }
-                    return Ok((choice, outcome));
-                }
-                Err(error)
-                    if !error.is_inconclusive
-                        && matches!(
-                            error.code,
-                            ErrorCode::NotFound | ErrorCode::Unsolvable | ErrorCode::Pip
-                        ) =>
-                {
-                    first_failure.get_or_insert((error, choice));
-                }
-                Err(error) => return Err(first_failure.map_or(error, |(first, _)| first)),
-            }
-        }
-        Err(first_failure.map_or_else(|| Error::usage("no file is named"), |(error, _)| error))
-    }
-
     /// `is_addition` if the environment has just been made from the same files.
-    fn install(
+    pub(super) fn install(
         &self,
         choice: &Choice,
         options: ApplyOptions,
@@ -508,164 +304,6 @@ impl<'a> Project<'a> {
             self.claim_environment()?;
         }
         Ok(outcome)
-    }
-
-    /// The request for a new environment, and the engine that knows its date.
-    pub(super) fn request_for(
-        &self,
-        choice: &Choice,
-        target: &Target,
-        platform: Subdir,
-        is_told: bool,
-    ) -> Result<(Engine, PackageRequest)> {
-        let mut reading = Reading::of_project(self.engine, &self.folder, choice, platform)?;
-        let update = self.request.update.as_ref();
-        let is_overruled = self.engine.settings().exclude_newer.is_some();
-        let date =
-            last_commit(&self.folder, &choice.files).filter(|_| update.is_none() && !is_overruled);
-        let mut entries = Vec::from_iter(
-            self.lock
-                .iter()
-                .flat_map(|lock| &lock.entries)
-                .filter(|_| update.is_none_or(|names| !names.is_empty())),
-        );
-        entries.sort_by_key(|entry| {
-            (
-                entry.platform != platform,
-                entry.environment != entry_name(target),
-            )
-        });
-        let python = entries.first().and_then(|entry| {
-            entry
-                .records
-                .iter()
-                .find(|record| name_of(record) == FACTS.packages.interpreter)
-        });
-        let locked_minor = python.and_then(|record| {
-            record
-                .package_record
-                .version
-                .as_major_minor()?
-                .1
-                .try_into()
-                .ok()
-        });
-        let given_date = self.engine.cutoff()?.map(|cutoff| cutoff.time);
-        let why_python = reading.choose_python(date.or(given_date), locked_minor)?;
-        if is_told {
-            let parts = choice
-                .extras
-                .iter()
-                .map(|extra| format!("the extra `{extra}`"))
-                .chain(
-                    choice
-                        .groups
-                        .iter()
-                        .map(|group| format!("the group `{group}`")),
-                );
-            self.tell(
-                "Read",
-                &Vec::from_iter(choice.files.iter().cloned().chain(parts)).join(", "),
-            );
-            self.tell(
-                "Date",
-                &match (date, given_date) {
-                    (Some(date), _) => format!(
-                        "{}, the file's last commit; newer packages are ignored",
-                        date.strftime("%F")
-                    ),
-                    (_, Some(date)) => {
-                        format!("{}, as `--exclude-newer` says", date.strftime("%F"))
-                    }
-                    _ => "none, so the newest versions are taken".to_owned(),
-                },
-            );
-            self.tell("Python", &why_python);
-        }
-        if !choice.added.is_empty() {
-            let message = format!(
-                "added these packages, which the code imports and no file lists: {}",
-                choice.added.join(", ")
-            );
-            self.engine
-                .warn(Warning::new(WarningCode::Relaxed, message));
-        }
-
-        let compiles = reading.compiles_cuda && target.gpu().is_some();
-        let mut engine = self.engine.clone();
-        if let Some(time) = date {
-            let libraries = FACTS
-                .packages
-                .library_wheels
-                .values()
-                .map(String::as_str)
-                .chain(["nvidia-cuda-nvcc", "nvidia-cuda-cupti"]);
-            let free_wheels = libraries
-                .flat_map(|stem| {
-                    ["", "-cu11", "-cu12", "-cu13"].map(|suffix| format!("{stem}{suffix}"))
-                })
-                .collect();
-            engine.project_date = Some(ProjectDate {
-                time,
-                binds_conda: reading.has_conda_packages() && !compiles,
-                free_wheels,
-            });
-            reading.add_dated_specs(time)?;
-        }
-        let mut inputs = reading.inputs;
-        if target.compat().is_some() {
-            inputs.add_compat()?;
-        }
-        if compiles {
-            inputs.add_nvcc()?;
-            // Newer compilers no longer bring this header along with others.
-            inputs
-                .variables
-                .entry("NVCC_APPEND_FLAGS".into())
-                .or_insert("-include cstdint".into());
-        }
-        let upgraded = BTreeSet::from_iter(
-            update
-                .into_iter()
-                .flatten()
-                .map(|name| gpuenv_store::distribution::normal_name(name)),
-        );
-        let mut preferred_wheels = if update.is_none() {
-            locked_versions(&self.folder, platform)
-        } else {
-            Default::default()
-        };
-        let is_later =
-            |day: &String| date.is_some_and(|date| date.strftime("%F").to_string() < *day);
-        for (name, version) in FACTS
-            .dated_wheels
-            .iter()
-            .filter(|(day, _)| is_later(day))
-            .flat_map(|(_, versions)| versions)
-        {
-            preferred_wheels
-                .entry(name.clone())
-                .or_insert_with(|| version.clone());
-        }
-        let locked = entries
-            .first()
-            .into_iter()
-            .flat_map(|entry| &entry.wheels)
-            .filter(|wheel| !upgraded.contains(&wheel.name));
-        preferred_wheels
-            .extend(locked.filter_map(|wheel| Some((wheel.name.clone(), wheel.version.clone()?))));
-        let packages = PackageRequest {
-            gpu: Some(Flag::Target(target.clone())),
-            platform: Some(platform).filter(|platform| *platform != self.platform),
-            relax: !self.request.no_relax,
-            require_gpu: self.request.require_gpu && target.has_gpu(),
-            allow_cpu_fallback: self.request.allow_cpu_fallback,
-            needs_gpu_framework: !self.request.allow_cpu_fallback,
-            preferred_wheels,
-            upgraded_wheels: Some(upgraded),
-            ..PackageRequest::new(Intent::Create, inputs)
-        };
-        Ok((engine, packages))
     }
 
     pub(super) fn as_request(&self, packages: PackageRequest, options: ApplyOptions) -> Request {
@@ -714,49 +352,5 @@ impl<'a> Project<'a> {
             )?;
         }
         Ok(self.engine.environments().record_sync(prefix, "")?)
-    }
-
-    /// Returns how many imports work. With the target's device at hand, it launches too.
-    fn check(&self, imports: ImportCheck) -> Result<usize> {
-        let request = DoctorRequest {
-            environment: self.environment.clone(),
-            gpu: Some(Flag::Target(self.target.clone())),
-            verify: false,
-            fix: false,
-            command_line: String::new(),
-        };
-        let findings = doctor(self.engine, &request)?.report.findings;
-        let errors: Vec<_> = findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error)
-            .collect();
-        for finding in &errors {
-            self.engine.warn(Warning::new(
-                WarningCode::Unsuitable,
-                format!("{}; fix: {}", finding.message, finding.hint),
-            ));
-        }
-        let passed = imports.conclude(self.engine)?;
-        let machine = self.engine.machine(self.platform)?;
-        let has_device = !matches!(self.gpu, Some(Flag::Target(_)))
-            && self.target.has_gpu()
-            && (!machine.probe().amd_devices.is_empty() || machine.driver_library().is_some());
-        if has_device
-            && !launch(
-                self.engine,
-                &LaunchRequest {
-                    environment: self.environment.clone(),
-                    time_limit: LAUNCH_TIME_LIMIT,
-                },
-            )?
-            .passed()
-        {
-            return Err(Error::new(
-                ErrorCode::Unsuitable,
-                "the environment is installed, but its code does not launch on the GPU",
-            )
-            .hint("`gpuenv doctor --launch` shows why"));
-        }
-        Ok(passed)
     }
 }
