@@ -226,7 +226,7 @@ class Examination:
     def check_reason(self, choice: Report) -> None:
         name, reason = choice["name"], choice["reason"]
         claim = f"{name}: {reason}"
-        if hold := re.fullmatch(r"(.+) holds? back (\S+)", reason):
+        if hold := re.fullmatch(r"(.+) holds? back \S+ (\S+)", reason):
             # In an environment, what else is installed has a say, which no new request can imitate.
             if not self.prefix:
                 self.judge("holder", version_in(self.plan_without(hold[1], name), name) == hold[2], claim)

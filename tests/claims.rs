@@ -198,7 +198,7 @@ impl Examiner<'_> {
 
     fn check_reason(&self, specs: &[String], choice: &Value) {
         let (name, reason) = (text_of(&choice["name"]), text_of(&choice["reason"]));
-        if let Some([holders, version]) = captures(r"^(.+) holds? back (\S+)$", reason) {
+        if let Some([holders, version]) = captures(r"^(.+) holds? back \S+ (\S+)$", reason) {
             let others = without(specs, &in_backticks(&holders));
             assert_eq!(
                 self.build_beside(&others, name),

@@ -56,9 +56,9 @@ fn sandbox_with(branches: &str, on_init: &str) -> Sandbox {
 #[test]
 fn the_library_for_the_branch_is_added_remembered_and_removed() {
     let sandbox = sandbox_with("550", "");
-    sandbox
-        .fails("create -d --gpu 12.4,a100 net=2")
-        .mentions("`--with-compat` gives this driver CUDA 13.1");
+    sandbox.fails("create -d --gpu 12.4,a100 net=2").mentions(
+        "`--with-compat` adds a library to the environment with which this driver runs CUDA 13.1",
+    );
     sandbox.ok("create -y -p env --gpu 12.4,a100 net");
     assert_eq!(sandbox.installed("env"), OLD);
     sandbox.ok("install -y -p env --with-compat");

@@ -32,14 +32,14 @@ fn sandbox_with_indirect_holder() -> Sandbox {
 fn a_plan_names_what_holds_a_build_back() {
     sandbox_with_indirect_holder()
         .ok("create -d --gpu 12.4 model net tool")
-        .mentions("`model` holds back 2");
+        .mentions("`model` holds back net 2");
 }
 
 #[test]
 fn why_names_what_holds_a_build_back() {
     sandbox_with_indirect_holder()
         .ok("why net net model tool --gpu 12.4")
-        .mentions("`model` holds back 2");
+        .mentions("`model` holds back net 2");
 }
 
 #[test]

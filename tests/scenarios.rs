@@ -180,6 +180,7 @@ scenario_tests! {
     private_crossed,
     never_under_strict,
     marker_is_the_obstacle,
+    nearest_newer_build_gives_the_reason,
     marker_behind_an_old_build,
     generation_is_the_obstacle,
     driver_goes_back,

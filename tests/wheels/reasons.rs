@@ -26,7 +26,7 @@ fn why_names_the_requirement_that_holds_a_wheel_back(sandbox: PythonSandbox) {
     sandbox.create("12.4,a100", &["notes", "model"]);
     sandbox
         .ok("why -p env cupy-cuda12x")
-        .mentions("`model` holds back 2.0");
+        .mentions("`model` holds back cupy-cuda12x 2.0");
 }
 
 fn a_plan_does_not_call_a_held_wheel_the_newest(sandbox: PythonSandbox) {

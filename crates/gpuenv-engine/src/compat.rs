@@ -212,6 +212,10 @@ pub(crate) fn offer(target: &Target, message: &str) -> Option<String> {
     let would_run = versions.any(|needed| {
         needed <= release.cuda && message.contains(&Flaw::OldDriver(needed).to_string())
     });
-    (is_data_centre && would_run)
-        .then(|| format!("`--with-compat` gives this driver CUDA {}", release.cuda))
+    (is_data_centre && would_run).then(|| {
+        format!(
+            "`--with-compat` adds a library to the environment with which this driver runs CUDA {}",
+            release.cuda
+        )
+    })
 }

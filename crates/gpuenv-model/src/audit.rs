@@ -128,6 +128,10 @@ impl Concern<'_> {
                 rest.len()
             ),
         };
+        // Most CUDA builds, PyTorch's among them, fall back to the CPU.
+        if *flaw == Flaw::NoGpu {
+            return format!("{subject} is a CUDA build{consequence}{others}");
+        }
         format!("{subject} {flaw}{consequence}{others}")
     }
 

@@ -269,8 +269,9 @@ fn find_holder(
             return None;
         }
         Some(format!(
-            "`{}` holds back {version}",
-            gpuenv_channel::redact(&suspect.line)
+            "`{}` holds back {} {version}",
+            gpuenv_channel::redact(&suspect.line),
+            wheel.name
         ))
     })
 }

@@ -26,10 +26,14 @@ pub(super) fn newness(outcome: &Outcome<'_>, chosen: BuildId) -> Newness {
     judged
 }
 
-/// As in "`transformers` holds back 2.10.0".
+/// As in "`transformers` holds back pytorch 2.10.0".
 pub(super) fn describe_hold(outcome: &Outcome<'_>, holders: &[Limit], newer: BuildId) -> String {
     let version = outcome.pool.version_text(newer);
-    format!("{} back {version}", as_subject(holders, "hold").text)
+    let package = outcome.pool.name(newer.name);
+    format!(
+        "{} back {package} {version}",
+        as_subject(holders, "hold").text
+    )
 }
 
 /// The builds that the package's own specs allow, and that would be a step up from the chosen one.

@@ -68,7 +68,7 @@ fn reason_for_cuda(outcome: &Outcome<'_>, id: BuildId, role: Role) -> String {
     if let Role::BackendOf(owner) = role
         && !outcome.got_cuda_build(owner)
     {
-        return format!("is the back end of {}", outcome.pool.name(owner));
+        return format!("is the backend of {}", outcome.pool.name(owner));
     }
     if let Some(leader) = chosen_leader(outcome, role) {
         return format!("follows {}", outcome.pool.name(leader));
@@ -123,12 +123,12 @@ fn chosen_leader(outcome: &Outcome<'_>, role: Role) -> Option<NameId> {
 fn held_back_by_hardware(outcome: &Outcome<'_>, chosen: BuildId) -> Option<String> {
     let pool = outcome.pool;
     let newness = |id: BuildId| (Reverse(pool.age(id)), pool.class(id).toolkit);
-    let oldest_first = outcome
-        .constraints
-        .requested_builds(chosen.name)
-        .into_iter()
-        .rev();
-    for newer in oldest_first.filter(|id| newness(*id) > newness(chosen)) {
+    let mut candidates = outcome.constraints.requested_builds(chosen.name);
+    candidates.retain(|id| newness(*id) > newness(chosen));
+    // The nearest build comes first, since a newer toolkit of the same version would ask for more.
+    candidates.reverse();
+    candidates.sort_by_key(|id| newness(*id));
+    for newer in candidates {
         let is_newer_version = pool.age(newer) < pool.age(chosen);
         // If another build of a newer version runs here, something else kept that version out.
         if is_newer_version && version_runs_here(outcome, newer) {

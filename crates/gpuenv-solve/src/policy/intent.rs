@@ -14,7 +14,7 @@ pub(crate) enum Role {
     UsesFramework,
     /// The request asks for it.
     Named,
-    /// It is the back end of this framework or named package, as `jaxlib` does for `jax`.
+    /// It is the backend of this framework or named package, as `jaxlib` is of `jax`.
     BackendOf(NameId),
     /// Its channel ranks its CUDA build first.
     RankedFirst,

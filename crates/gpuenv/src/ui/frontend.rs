@@ -18,6 +18,9 @@ impl Frontend for Terminal {
     fn event(&self, event: Event<'_>) {
         match event {
             Event::Started(activity) if self.draws_bars => self.progress.start(activity),
+            Event::Started(Activity::Packing { bytes: 0 }) => {
+                self.say(format_args!("Reusing the cached layers"))
+            }
             Event::Started(Activity::Packing { bytes }) => {
                 self.say(format_args!("Packing {}", size(bytes)))
             }

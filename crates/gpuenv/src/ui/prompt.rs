@@ -19,7 +19,7 @@ pub(super) fn require_terminal() -> Result<()> {
         ErrorCode::NeedsConfirmation,
         "there is no terminal to ask for confirmation",
     )
-    .hint("pass `-y` to go ahead, or `--dry-run` to see the plan"))
+    .hint("pass `-y` to go ahead"))
 }
 
 /// Fails unless the answer is yes.
