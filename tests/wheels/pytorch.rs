@@ -20,6 +20,7 @@ wheel_scenarios! {
         another_project_never_comes_from_pytorchs_index,
         the_default_index_serves_when_pytorchs_are_missing,
         the_indexes_may_be_folders,
+        an_unreachable_server_is_waited_for_once,
         an_index_that_the_user_names_is_obeyed,
         a_lock_whose_entries_differ_only_in_wheels_chooses_by_target,
         an_older_driver_of_the_same_major_is_enough,
@@ -241,6 +242,24 @@ fn an_unreachable_server_is_passed_over(mut sandbox: PythonSandbox) {
         .create("13.0,h100", &["torch"])
         .warns_of("index-skipped");
     sandbox.has_wheel("torch-2.12.0");
+}
+
+fn an_unreachable_server_is_waited_for_once(mut sandbox: PythonSandbox) {
+    let untrusted = Server::start_tls(&sandbox);
+    sandbox.set(
+        "GPUENV_PYTORCH_WHEEL_URL",
+        &format!("{}/wheels", untrusted.url),
+    );
+    sandbox.write_environment(&[], &["torch"]);
+    let failed_requests = |targets: &str| {
+        let log = sandbox
+            .ok(&format!("lock -vv --dry-run -f environment.yml {targets}"))
+            .stderr;
+        log.matches("request failed").count()
+    };
+    let for_one = failed_requests("--gpu 13.0,h100");
+    assert!(for_one > 0);
+    assert_eq!(failed_requests("--gpu 13.0,h100 --gpu 12.8,a100"), for_one);
 }
 
 fn the_indexes_may_be_folders(mut sandbox: PythonSandbox) {

@@ -70,6 +70,7 @@ pub struct Engine {
     environments: Arc<Environments>,
     probe: Arc<DriverProbe>,
     client: Arc<OnceLock<Client>>,
+    pytorch_failure: Arc<OnceLock<String>>,
     frontend: Arc<dyn Frontend>,
     pub(crate) builds_around_files: bool,
     pub(crate) allows_unsuitable: bool,
@@ -140,6 +141,7 @@ impl Engine {
             binaries: Arc::new(BinaryNotes::new(cache.all())),
             cache: Arc::new(cache),
             client: Arc::default(),
+            pytorch_failure: Arc::default(),
             settings: Arc::new(settings),
             overrides,
             frontend,
@@ -326,6 +328,7 @@ impl Engine {
             uv_cache: self.cache.for_uv()?,
             link_mode: LinkMode::Auto,
             pytorch_wheel_url: self.settings.pytorch_wheel_url.clone(),
+            pytorch_failure: self.pytorch_failure.clone(),
             exclude_newer: self
                 .cutoff()?
                 .into_iter()

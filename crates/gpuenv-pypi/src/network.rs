@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     env,
     path::PathBuf,
-    sync::{Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use gpuenv_channel::{Client, NetworkSettings, Verify};
@@ -33,6 +33,8 @@ pub struct PypiSettings {
     pub link_mode: LinkMode,
     /// The server that holds PyTorch's wheel indexes, if it is not PyTorch's own.
     pub pytorch_wheel_url: Option<String>,
+    /// Why that server cannot be reached. All choices of a command share it, and so wait only once.
+    pub pytorch_failure: Arc<OnceLock<String>>,
     /// Take no wheel that was published after this time.
     pub exclude_newer: Option<Timestamp>,
     /// The projects for which `exclude_newer` does not hold.

@@ -105,6 +105,7 @@ fn plan(
         uv_cache: folder.path().into(),
         link_mode: LinkMode::Auto,
         pytorch_wheel_url: None,
+        pytorch_failure: Default::default(),
         exclude_newer: None,
         undated_projects: Vec::new(),
     };

@@ -150,7 +150,7 @@ pub(crate) struct PytorchIndexes<'a> {
     network: &'a WheelNetwork,
     /// `None` for an index that cannot be used.
     read: RefCell<BTreeMap<String, Option<Rc<PytorchIndex>>>>,
-    /// Why the server cannot be reached. It is not waited for a second time.
+    /// Why this choice has passed over the server.
     failure: OnceCell<String>,
     /// The server has answered, in this run or when an installed or locked wheel was chosen. It
     /// cannot then be passed over as one that this machine never reaches.
@@ -218,6 +218,10 @@ impl<'a> PytorchIndexes<'a> {
             Err(error) => return self.give_up(format!("`pytorch_wheel_url` is no URL: {error}")),
         };
         let network = self.network;
+        let earlier_failure = &network.settings.pytorch_failure;
+        if let (Some(failure), false) = (earlier_failure.get(), self.has_answered.get()) {
+            return self.give_up(failure.clone());
+        }
         let projects: Vec<_> = FACTS.packages.indexed_wheels.iter().collect();
         let pages = in_parallel(&projects, CONNECTIONS, |project, _| {
             Ok::<_, ChannelError>(read_project(network, &url, project))
@@ -231,7 +235,7 @@ impl<'a> PytorchIndexes<'a> {
             && pages.iter().all(is_blocked)
             && let Some(Err(error)) = pages.first()
         {
-            return self.give_up(error.to_string());
+            return self.give_up(earlier_failure.get_or_init(|| error.to_string()).clone());
         }
         self.has_answered.set(true);
         let pages = pages.into_iter().collect::<Result<Vec<_>, _>>()?;
