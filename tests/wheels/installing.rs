@@ -18,6 +18,8 @@ wheel_scenarios! {
         scripts_run_with_the_environments_python,
         scripts_run_where_the_path_has_a_space,
         a_clones_scripts_run_with_its_own_python,
+        a_new_prefix_in_a_script_is_not_taken_for_an_edit,
+        an_edited_script_is_still_an_edit_in_a_clone,
         an_executable_file_stays_executable,
         the_data_folder_is_spread_over_the_environment,
         environments_share_a_wheels_files,
@@ -97,6 +99,28 @@ fn a_clones_scripts_run_with_its_own_python(sandbox: PythonSandbox) {
         output_of(&sandbox, "copy/bin/kit-prefix"),
         sandbox.expand("{root}/copy")
     );
+}
+
+fn a_new_prefix_in_a_script_is_not_taken_for_an_edit(sandbox: PythonSandbox) {
+    sandbox.create("none", &["kit==1.0"]);
+    sandbox.ok("create -y -p copy --clone env");
+    sandbox.ok("doctor -p copy --verify");
+    sandbox.ok("doctor -p env --verify");
+
+    sandbox.ok("rename -y -p copy ./moved");
+    sandbox.ok("doctor -p moved --verify");
+    let upgrade = sandbox.ok("pip install -y -p moved kit==2.0");
+    assert!(!upgrade.text().contains("files-kept"), "{}", upgrade.text());
+}
+
+fn an_edited_script_is_still_an_edit_in_a_clone(sandbox: PythonSandbox) {
+    sandbox.create("none", &["kit==1.0"]);
+    let edited = sandbox.read("env/bin/kit-prefix") + "# mine\n";
+    sandbox.write("env/bin/kit-prefix", &edited);
+    sandbox.ok("create -y -p copy --clone env");
+    sandbox
+        .ok("pip install -y --json -p copy kit==2.0")
+        .warns_of("files-kept");
 }
 
 fn an_executable_file_stays_executable(sandbox: PythonSandbox) {

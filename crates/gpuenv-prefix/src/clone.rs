@@ -11,12 +11,14 @@ use std::{
 
 use filetime::FileTime;
 use gpuenv_store::{
+    cache::contents::hash_file,
     deletion::remove_tree,
-    disk::{exists, is_same_inode},
+    disk::{exists, is_same_inode, read_optional},
     error::{Context, DiskError},
     interrupt,
     relative_path::{BYTECODE_FOLDER, is_within, join, split},
     unsynced::MARK_START,
+    wheel_record,
 };
 use rattler_conda_types::RepoDataRecord;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,6 +35,7 @@ use crate::{
         share::{LinkMode, hard_link_or_copy},
         sites::is_content,
     },
+    wheels::{Wheel, join_within_prefix},
 };
 
 /// Scripts and `.pth` files are small; larger files are copied as they are.
@@ -82,6 +85,7 @@ pub fn carry_files(
         old_prefix: written_prefix(source),
         of_packages: FxHashMap::default(),
         of_wheels: FxHashSet::default(),
+        rewritten: FxHashSet::default(),
     };
     for record in &records {
         let files = source.listed_by_package(record)?.into_iter();
@@ -89,10 +93,10 @@ pub fn carry_files(
             .of_packages
             .extend(files.map(|file| (file.path.clone(), file)));
     }
-    for wheel in source.wheels(&records)? {
-        if wheel.owner.is_none() {
-            carrier.of_wheels.extend(source.wheel_files(&wheel));
-        }
+    let mut wheels = source.wheels(&records)?;
+    wheels.retain(|wheel| wheel.owner.is_none());
+    for wheel in &wheels {
+        carrier.of_wheels.extend(source.wheel_files(wheel));
     }
     remove_what_pip_replaced(source, destination, &records, &carrier.of_wheels)?;
     if carrying == Carrying::Move {
@@ -104,7 +108,10 @@ pub fn carry_files(
             remove_from_clone(path, source, destination);
         }
     }
-    carrier.carry_tree()
+    carrier.carry_tree()?;
+    wheels
+        .iter()
+        .try_for_each(|wheel| carrier.update_record(wheel))
 }
 
 struct Carrier<'a> {
@@ -114,10 +121,12 @@ struct Carrier<'a> {
     old_prefix: PathBuf,
     of_packages: FxHashMap<String, ListedFile>,
     of_wheels: FxHashSet<String>,
+    /// The files in which the prefix has been replaced.
+    rewritten: FxHashSet<String>,
 }
 
 impl Carrier<'_> {
-    fn carry_tree(&self) -> Result<(), DiskError> {
+    fn carry_tree(&mut self) -> Result<(), DiskError> {
         let mut pending_folders = vec![PathBuf::new()];
         while let Some(folder) = pending_folders.pop() {
             interrupt::check()?;
@@ -154,6 +163,36 @@ impl Carrier<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Notes the new hash and size of each rewritten file in the wheel's `RECORD`, so that the new
+    /// prefix is not taken for an edit. A file that the user had edited keeps its old row.
+    fn update_record(&self, wheel: &Wheel) -> Result<(), DiskError> {
+        let record = self.destination.prefix.join(&wheel.metadata).join("RECORD");
+        let Some(bytes) = read_optional(&record)? else {
+            return Ok(());
+        };
+        let site_packages = wheel.metadata.parent().unwrap_or(Path::new(""));
+        let mut rows = wheel_record::parse(&String::from_utf8_lossy(&bytes));
+        let mut has_changed = false;
+        for row in &mut rows {
+            if let Some(path) = join_within_prefix(site_packages, &row.path)
+                && self.rewritten.contains(&path)
+                && row.sha256 == hash_file(&self.source.prefix.join(&path))
+            {
+                let copy = self.destination.prefix.join(&path);
+                row.sha256 = hash_file(&copy);
+                row.size = Some(fs::metadata(&copy).during("read", &copy)?.len());
+                has_changed = true;
+            }
+        }
+        if !has_changed {
+            return Ok(());
+        }
+        let text = wheel_record::render(&rows).during("write", &record)?;
+        // It may be a hard link to the source's, which must stay as it is.
+        fs::remove_file(&record).during("replace", &record)?;
+        fs::write(&record, text).during("write", &record)
     }
 
     /// The new environment has its own records, working files and bytecode.
@@ -200,7 +239,7 @@ impl Carrier<'_> {
     }
 
     fn carry_file(
-        &self,
+        &mut self,
         path: &str,
         original: &Path,
         metadata: &Metadata,
@@ -230,6 +269,7 @@ impl Carrier<'_> {
             };
             if relocated != text {
                 fs::write(copy, relocated)?;
+                self.rewritten.insert(path.to_owned());
                 return fs::set_permissions(copy, metadata.permissions());
             }
         }
