@@ -6,17 +6,17 @@ source's path with the time that it will have. The path of each result is printe
 
 import json
 import marshal
-import os
 import struct
 import sys
 import warnings
 from importlib.util import MAGIC_NUMBER, cache_from_source
+from pathlib import Path
 
 
-def is_valid(path: str, header: bytes) -> bool:
+def is_valid(path: Path, header: bytes) -> bool:
     """Whether a package has shipped bytecode that has this header, or that goes by its source's hash (PEP 552)."""
     try:
-        with open(path, "rb") as file:
+        with path.open("rb") as file:
             found = file.read(len(header))
     except OSError:
         return False
@@ -24,24 +24,21 @@ def is_valid(path: str, header: bytes) -> bool:
 
 
 def main() -> None:
-    with open(sys.argv[1], encoding="utf-8") as job:
-        folder, prefix, results, sources = json.load(job)
+    folder, prefix, results, sources = json.loads(Path(sys.argv[1]).read_bytes())
     warnings.simplefilter("ignore")
     for path, time in sources:
-        source, result = os.path.join(folder, path), cache_from_source(path)
-        header = MAGIC_NUMBER + struct.pack("<III", 0, time, os.path.getsize(source))
-        if is_valid(os.path.join(folder, result), header):
+        source, result = Path(folder, path), cache_from_source(path)
+        header = MAGIC_NUMBER + struct.pack("<III", 0, time, source.stat().st_size)
+        if is_valid(Path(folder, result), header):
             continue
-        with open(source, "rb") as file:
-            text = file.read()
         try:
-            code = marshal.dumps(compile(text, os.path.join(prefix, path), "exec", dont_inherit=True))
+            code = marshal.dumps(compile(source.read_bytes(), str(Path(prefix, path)), "exec", dont_inherit=True))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             # Packages ship templates and examples that do not compile.
             continue
-        os.makedirs(os.path.dirname(os.path.join(results, result)), exist_ok=True)
-        with open(os.path.join(results, result), "wb") as output:
-            output.write(header + code)
+        output = Path(results, result)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_bytes(header + code)
         print(json.dumps(result))
 
 
