@@ -11,6 +11,8 @@ Tree = frozenset[tuple[str, str]]
 
 # These tell how an environment came about, or are gpuenv's own working files.
 UNCOMPARED = ("conda-meta/history", "conda-meta/state", "conda-meta/gpuenv", ".gpuenv-")
+# A file that is written just before a kill may be the user's, so gpuenv rescues it, and `env remove` then keeps it.
+KEPT_AFTER_REMOVAL = {".gpuenv-removed", ".gpuenv-work.rescued"}
 DIFFERENCES_SHOWN = 10
 
 
@@ -37,10 +39,11 @@ class Judge:
             self.extras.append(_read_tree(self.folder / "extras") - before)
 
     def generation_of(self, prefix: str) -> str | None:
-        """Returns None if there is nothing at the prefix."""
-        if not (self.folder / prefix).exists():
+        """Returns None if there is no environment at the prefix."""
+        folder = self.folder / prefix
+        if not folder.exists() or {path.name for path in folder.iterdir()} == KEPT_AFTER_REMOVAL:
             return None
-        tree = _read_tree(self.folder / prefix)
+        tree = _read_tree(folder)
         for extra in self.extras:
             if extra <= tree:
                 tree -= extra
