@@ -20,3 +20,4 @@ mod reasons;
 mod requirements;
 mod sources;
 mod state;
+mod without_locks;

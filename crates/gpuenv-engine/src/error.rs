@@ -185,12 +185,21 @@ impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         match error {
             ImageError::Disk(error) => error.into(),
-            ImageError::BadName { .. } => Self::usage(error).hint("write `docker://HOST/NAME:TAG`, `oci:FOLDER:TAG`, `oci-archive:FILE` or `FILE.sqsh`"),
+            ImageError::BadName { .. } => Self::usage(error).hint(
+                "write `docker://HOST/NAME:TAG`, `oci:FOLDER:TAG`, \
+                 `oci-archive:FILE` or `FILE.sqsh`",
+            ),
             ImageError::Unusable(_) => Self::new(ErrorCode::BadImage, error),
-            ImageError::Offline(_) => Self::new(ErrorCode::Offline, error).hint("run it once with a network, or name a local image"),
-            ImageError::Denied { ref registry, .. } => Self::new(ErrorCode::Registry, &error)
-                .hint(format!("check the name, and log in with `docker login {registry}` or `podman login {registry}`")),
-            ImageError::Registry(_) => Self::new(ErrorCode::Registry, error).hint("try again: what has been transferred is not transferred twice"),
+            ImageError::Offline(_) => Self::new(ErrorCode::Offline, error)
+                .hint("run it once with a network, or name a local image"),
+            ImageError::Denied { ref registry, .. } => {
+                Self::new(ErrorCode::Registry, &error).hint(format!(
+                    "check the name, and log in with `docker login {registry}` or \
+                     `podman login {registry}`"
+                ))
+            }
+            ImageError::Registry(_) => Self::new(ErrorCode::Registry, error)
+                .hint("try again: what has been transferred is not transferred twice"),
         }
     }
 }
@@ -202,20 +211,40 @@ impl From<PypiError> for Error {
             PypiError::Prefix(error) => error.into(),
             PypiError::Manifest(error) => error.into(),
             PypiError::Io(error) => error.into(),
-            PypiError::Unsuitable { message, hint } => Self::new(ErrorCode::Unsuitable, message).hint(hint),
+            PypiError::Unsuitable { message, hint } => {
+                Self::new(ErrorCode::Unsuitable, message).hint(hint)
+            }
             PypiError::WrongHash { .. } => Self::new(ErrorCode::WrongHash, error)
                 .hint("if you trust the index, make the file's hashes again for this platform"),
-            PypiError::MissingHashes(_) => Self::new(ErrorCode::Pip, error).hint("list each with its version and `--hash`, as `uv pip compile --generate-hashes` does"),
-PypiError::Unresolvable(_) => Self::new(ErrorCode::Pip, error)
-                .hint("check the names, the versions and the indexes' credentials; `--extra-index-url` adds an index"),
+            PypiError::MissingHashes(_) => Self::new(ErrorCode::Pip, error).hint(
+                "list each with its version and `--hash`, as `uv pip compile \
+                 --generate-hashes` does",
+            ),
+            PypiError::Unresolvable(_) => Self::new(ErrorCode::Pip, error).hint(
+                "check the names, the versions and the indexes' credentials; \
+                 `--extra-index-url` adds an index",
+            ),
             PypiError::IndexFailed(_) => Self::new(ErrorCode::Pip, error)
-                .hint("try again; if it lasts, check the indexes' addresses and credentials, in pip.conf and PIP_* variables too")
+                .hint(
+                    "try again; if it lasts, check the indexes' addresses and \
+                     credentials, in pip.conf and PIP_* variables too",
+                )
                 .inconclusive(),
-            PypiError::ResolverFailed(_) => Self::new(ErrorCode::Pip, error)
-                .hint("check the indexes' addresses, in pip.conf and PIP_* variables too, and the network"),
+            PypiError::ResolverFailed(_) => Self::new(ErrorCode::Pip, error).hint(
+                "check the indexes' addresses, in pip.conf and PIP_* variables too, \
+                 and the network",
+            ),
+            PypiError::NoFileLocks(_) => Self::new(ErrorCode::Pip, error)
+                .hint("set TMPDIR to a folder on a local disk or in memory, such as /dev/shm")
+                .inconclusive(),
             PypiError::CondaInTheWay { ref limits, .. } => {
                 let mut converted = Self::new(ErrorCode::Pip, &error);
-                for CondaLimit { distribution, package, spec } in limits {
+                for CondaLimit {
+                    distribution,
+                    package,
+                    spec,
+                } in limits
+                {
                     converted = converted.hint(format!(
                         "{distribution} is conda's `{package}`, and conda cannot give `{spec}` here. \
                          Loosen what holds it, or ask pip for the version that you want"

@@ -20,6 +20,9 @@ pub enum PypiError {
     /// The resolver did not get as far as an answer, as when it cannot read a requirement.
     #[error("the pip requirements could not be resolved:\n{0}")]
     ResolverFailed(String),
+    /// uv locks its cache, and has no setting to do without.
+    #[error("uv, which resolves wheels, needs a folder with file locks:\n{0}")]
+    NoFileLocks(String),
     /// The requirements could be met, or met by newer wheels, if conda's packages kept to `limits`.
     #[error("the pip requirements cannot be met:\n{explanation}")]
     CondaInTheWay {

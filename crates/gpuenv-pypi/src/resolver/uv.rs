@@ -55,6 +55,9 @@ impl Resolver for Uv {
 
 fn failure(finished: &Finished) -> PypiError {
     let messages = indented(&finished.messages);
+    if messages.contains("failed to lock `") {
+        return PypiError::NoFileLocks(messages);
+    }
     // A file that is not there is an answer, and so is an empty cache when offline.
     let is_answer = [
         "(404 Not Found)",
