@@ -44,7 +44,8 @@ pub enum TargetError {
     )]
     Device(String),
     #[error(
-        "`{0}` is an AMD GPU, and cannot share a target with a CUDA version or an NVIDIA card; a lock takes one `--gpu` for each"
+        "`{0}` is an AMD GPU, and cannot share a target with a CUDA version \
+         or an NVIDIA card; a lock takes one `--gpu` for each"
     )]
     TwoVendors(String),
 }

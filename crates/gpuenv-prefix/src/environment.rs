@@ -118,7 +118,10 @@ impl Environment {
     pub fn moved_from(&self) -> Option<PathBuf> {
         let original = PathBuf::from(fs::read_to_string(self.meta_path(PREFIX_FILE)).ok()?);
         // A link or a second mount gives the same folder another path.
-        let is_same_folder = || matches!((fs::metadata(&original), fs::metadata(&self.prefix)), (Ok(there), Ok(here)) if is_same_inode(&there, &here));
+        let is_same_folder = || match (fs::metadata(&original), fs::metadata(&self.prefix)) {
+            (Ok(there), Ok(here)) => is_same_inode(&there, &here),
+            _ => false,
+        };
         (original.is_absolute() && original != self.prefix && !is_same_folder()).then_some(original)
     }
 

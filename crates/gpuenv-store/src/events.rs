@@ -180,7 +180,8 @@ impl fmt::Display for Event {
                 let files_are = subject_and_verb(first_path, *file_count);
                 write!(
                     f,
-                    "{files_are} edited, and will now be replaced or removed; the edits are kept in {kept_in} in the environment"
+                    "{files_are} edited, and will now be replaced or removed; the edits \
+                     are kept in {kept_in} in the environment"
                 )
             }
             Self::Leftovers { cause } => write!(

@@ -170,7 +170,10 @@ fn lock(
 /// Whether programs that need `flock`, as uv does, can work in the folder.
 pub fn has_file_locks(folder: &Path) -> bool {
     let trial = tempfile::tempfile_in(folder);
-    !trial.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported))
+    match trial.map(|file| file.try_lock()) {
+        Ok(Err(TryLockError::Error(error))) => error.kind() == io::ErrorKind::Unsupported,
+        _ => true,
+    }
 }
 
 /// A file that cannot be written can still be locked.

@@ -95,7 +95,9 @@ impl<'a> Builder<'a> {
                 return error;
             }
             error.first_hint(format!(
-                "a source is built by the environment's Python, which is for {platform}; run this on such a machine, or ask for a release that has a wheel"
+                "a source is built by the environment's Python, which is for \
+                 {platform}; run this on such a machine, or ask for a release that \
+                 has a wheel"
             ))
         })?;
         if let Some(target) = target {

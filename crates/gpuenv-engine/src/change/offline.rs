@@ -19,7 +19,11 @@ pub(super) fn build_for_offline_use(engine: &Engine, request: &Request, plan: &P
     let (Action::Packages(packages), true) =
         (&request.action, Some(plan.platform) == Subdir::current())
     else {
-        engine.warn(Warning::new(WarningCode::NotPortable, "what the sources need to be built is not fetched; that takes `create --download-only` on a machine of their platform"));
+        engine.warn(Warning::new(
+            WarningCode::NotPortable,
+            "what the sources need to be built is not fetched; that takes \
+             `create --download-only` on a machine of their platform",
+        ));
         return Ok(());
     };
     let scratch = Scratch::within(&engine.cache().own)?;

@@ -8,7 +8,8 @@ use gpuenv_solve::targeting::Flag;
 
 use crate::error::{Error, ErrorCode, Result};
 
-const TARGET_FORMS: &str = "a target is `auto`, `none`, `a100`, `12.4`, `12.4,sm_86`, `13.0,v100,h100`, `mi300x` or `@FILE`";
+const TARGET_FORMS: &str = "a target is `auto`, `none`, `a100`, `12.4`, `12.4,sm_86`, \
+    `13.0,v100,h100`, `mi300x` or `@FILE`";
 
 /// Reads the value of `--gpu` or of the `gpu` setting. An error names `source` as its origin.
 pub fn parse_gpu_flag(source: &str, text: &str) -> Result<Flag> {

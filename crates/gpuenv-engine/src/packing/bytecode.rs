@@ -54,7 +54,8 @@ impl<'a> Compiler<'a> {
         if info.short_version >= (3, 7) && compiler.compile_batch(&[]).is_ok() {
             return Some(compiler);
         }
-        let message = "the image gets no bytecode, since its Python does not run on this machine or is older than 3.7; imports will be slower";
+        let message = "the image gets no bytecode, since its Python does not run on this \
+            machine or is older than 3.7; imports will be slower";
         engine.warn(Warning::new(WarningCode::NotPortable, message));
         None
     }

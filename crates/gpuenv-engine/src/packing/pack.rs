@@ -120,7 +120,8 @@ pub fn pack(engine: &Engine, request: &PackRequest) -> Result<Packed> {
         .target()
         .is_some_and(|target| target.compat().is_some())
     {
-        let message = "an image cannot use `--with-compat`: whether the library may be loaded depends on each host, and an image's variables are fixed";
+        let message = "an image cannot use `--with-compat`: whether the library may be \
+            loaded depends on each host, and an image's variables are fixed";
         return Err(Error::usage(message).hint("pack from files or a lock without it"));
     }
     let mut packed = Packed {
@@ -166,9 +167,22 @@ fn checked_prefix(path: &Path) -> Result<String> {
     let is_plain = path.has_root()
         && path.parent().is_some()
         && !path.components().any(|part| part == Component::ParentDir);
+    let is_taken = TAKEN_BY_RUNTIMES
+        .iter()
+        .any(|taken| path.starts_with(taken));
+    let breaks_search_path = |c: char| c == ':' || c.is_control();
     match path.to_str() {
-        Some(text) if is_plain && !text.contains(|c: char| c == ':' || c.is_control()) && !TAKEN_BY_RUNTIMES.iter().any(|taken| path.starts_with(taken)) => Ok(text.to_owned()),
-        _ => Err(Error::new(ErrorCode::BadName, format!("an environment cannot lie at {path:?} in an image")).hint("`--image-prefix` takes a whole path such as /opt/env, without `..` and `:`, and outside /dev, /proc, /sys and /tmp")),
+        Some(text) if is_plain && !is_taken && !text.contains(breaks_search_path) => {
+            Ok(text.to_owned())
+        }
+        _ => Err(Error::new(
+            ErrorCode::BadName,
+            format!("an environment cannot lie at {path:?} in an image"),
+        )
+        .hint(
+            "`--image-prefix` takes a whole path such as /opt/env, without `..` \
+             and `:`, and outside /dev, /proc, /sys and /tmp",
+        )),
     }
 }
 

@@ -258,8 +258,11 @@ impl Listing<'_> {
         let Some(first) = pruned.first() else {
             return Ok(());
         };
-        Err(Error::usage(format!("the lock names no environment, and would take {first} and all else that it lacks out of `base`"))
-.hint("name its environment with `-n` or `-p`; `-n base` goes ahead"))
+        Err(Error::usage(format!(
+            "the lock names no environment, and would take {first} and all else \
+             that it lacks out of `base`"
+        ))
+        .hint("name its environment with `-n` or `-p`; `-n base` goes ahead"))
     }
 
     fn target_to_remember(&self, records: &[RepoDataRecord]) -> Option<Target> {

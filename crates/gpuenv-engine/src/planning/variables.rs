@@ -23,7 +23,8 @@ pub(super) fn fill_references(desired: &mut Desired, existing: Option<&Environme
             Some(given) => *value = given,
             None => {
                 let message = format!(
-                    "`{name}` is not set, so the environment takes it from whoever uses it; `gpuenv env config vars set` stores a value"
+                    "`{name}` is not set, so the environment takes it from whoever uses \
+                     it; `gpuenv env config vars set` stores a value"
                 );
                 desired
                     .warnings

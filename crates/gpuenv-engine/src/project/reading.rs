@@ -64,7 +64,10 @@ pub(super) fn candidates(folder: &Path, platform: Subdir) -> Result<Vec<Choice>>
     if choices.is_empty() {
         let message = format!("{} has no file that says what it needs", folder.display());
         return Err(Error::new(ErrorCode::BadFile, message)
-            .hint("`sync` reads environment.yml, pyproject.toml, requirements.txt, setup.py, and the install commands of a Dockerfile or README")
+            .hint(
+                "`sync` reads environment.yml, pyproject.toml, requirements.txt, \
+                 setup.py, and the install commands of a Dockerfile or README",
+            )
             .hint("name another file with `-f` or `--requirements`, or write a requirements.txt"));
     }
     Ok(choices)

@@ -222,7 +222,9 @@ impl Bill {
             "bomFormat": "CycloneDX",
             "specVersion": "1.6",
             "version": 1,
-            "metadata": {"tools": {"components": [{"type": "application", "name": "gpuenv", "version": env!("CARGO_PKG_VERSION")}]}},
+            "metadata": {"tools": {"components": [
+                {"type": "application", "name": "gpuenv", "version": env!("CARGO_PKG_VERSION")}
+            ]}},
             "components": Vec::from_iter(self.0.values().map(|(component, _)| component)),
             "dependencies": Vec::from_iter(self.0.iter().map(|(purl, (_, needs))| json!({"ref": purl, "dependsOn": needs}))),
         })

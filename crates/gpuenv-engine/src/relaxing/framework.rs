@@ -154,7 +154,8 @@ impl Relaxed {
         };
         let name = &framework.wheel;
         let message = format!(
-            "the project asks for `{written}`, which has no build for the target, and {name} {first} is too different to take its place"
+            "the project asks for `{written}`, which has no build for the \
+             target, and {name} {first} is too different to take its place"
         );
         Err(Error::new(ErrorCode::Unsuitable, message).hint(format!(
             "port the code to {name} {first}, or run it on the CPU with `--gpu none`"

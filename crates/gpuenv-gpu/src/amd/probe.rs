@@ -56,7 +56,9 @@ pub fn probe() -> Result<Vec<AmdDevice>, String> {
         .map(|_| fs::File::options().write(true).open(DEVICE_FILE))
     {
         Some(Err(error)) => Err(format!(
-            "there is an AMD GPU, but {DEVICE_FILE} cannot be opened ({error}); that takes the group `render`, or `--device {DEVICE_FILE}` for a container"
+            "there is an AMD GPU, but {DEVICE_FILE} cannot be opened ({error}); \
+             that takes the group `render`, or `--device {DEVICE_FILE}` for a \
+             container"
         )),
         _ => Ok(devices),
     }

@@ -39,7 +39,8 @@ pub struct LockedWheel {
     pub is_editable: bool,
 }
 
-/// Version 2 adds `project`, and targets such as `gfx942` and `12.4+13.1`. A lock without these is written as version 1, which every release reads.
+/// Version 2 adds `project`, and targets such as `gfx942` and `12.4+13.1`. A lock without these is
+/// written as version 1, which every release reads.
 const VERSION: u32 = 2;
 /// Starts each line of the header.
 const LINE_PREFIX: &str = "#: ";

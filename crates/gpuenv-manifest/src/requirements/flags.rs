@@ -147,12 +147,20 @@ impl Flag {
     /// Refuses a value that gpuenv cannot obey.
     pub(super) fn check(self, value: &str) -> Result<(), String> {
         let choices: &[&str] = match self {
-Self::SetupOption => return Err("pip has dropped `--global-option` and `--install-option`; write `--config-settings=--build-option=OPTION`".into()),
-Self::ConfigSettings if !value.contains('=') => return Err("`--config-settings` takes `KEY=VALUE`".into()),
-Self::IndexStrategy => &["first-index", "unsafe-first-match", "unsafe-best-match"],
-Self::KeyringProvider => &["auto", "disabled", "import", "subprocess"],
-_ => return Ok(()),
-};
+            Self::SetupOption => {
+                return Err(
+                    "pip has dropped `--global-option` and `--install-option`; write \
+                     `--config-settings=--build-option=OPTION`"
+                        .into(),
+                );
+            }
+            Self::ConfigSettings if !value.contains('=') => {
+                return Err("`--config-settings` takes `KEY=VALUE`".into());
+            }
+            Self::IndexStrategy => &["first-index", "unsafe-first-match", "unsafe-best-match"],
+            Self::KeyringProvider => &["auto", "disabled", "import", "subprocess"],
+            _ => return Ok(()),
+        };
         if choices.contains(&value) {
             return Ok(());
         }

@@ -25,8 +25,11 @@ pub(super) fn run(app: &App, args: &LockArgs) -> Result<()> {
         && let Some(folder) = project_folder(app, args)
     {
         if args.same_versions || args.with_nvcc || args.with_compat {
-            return Err(gpuenv_engine::Error::usage("`--same-versions`, `--with-nvcc` and `--with-compat` do not apply to a project's lock")
-                .hint("name the files with `-f` or `--requirements`, and another lock with `-o`"));
+            return Err(gpuenv_engine::Error::usage(
+                "`--same-versions`, `--with-nvcc` and `--with-compat` do not apply \
+                 to a project's lock",
+            )
+            .hint("name the files with `-f` or `--requirements`, and another lock with `-o`"));
         }
         let request = gpuenv_engine::SyncRequest {
             folder,
