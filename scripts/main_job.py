@@ -6,6 +6,7 @@ tell that the build has no kernels for an older card. The driver and the builds 
 """
 
 import argparse
+import contextlib
 import hashlib
 import io
 import json
@@ -115,18 +116,28 @@ def check_local_channel(gpuenv: list[str], arch: str) -> None:
 def check_public_packages(gpuenv: list[str], arch: str) -> None:
     """Installs compiled code from conda-forge and from PyPI, and imports both."""
     environment = ["-p", "./public"]
-    # PyTorch's own indexes have no part in this.
-    os.environ["GPUENV_PYTORCH_WHEEL_URL"] = Path("no-index").resolve().as_uri()
     run(*gpuenv, "create", "-y", *environment, "--gpu", "none", "python", "numpy")
     run(*gpuenv, "pip", "install", "-y", *environment, "--gpu", "none", "markupsafe")
     code = "import markupsafe._speedups, numpy, platform; print(platform.machine(), numpy.ones(4) @ numpy.ones(4))"
     expect(f"{arch} 4.0\n", run(*gpuenv, "run", *environment, "python", "-c", code))
 
 
+def check_project(gpuenv: list[str], arch: str) -> None:
+    """Syncs a project with a compiled dependency, and runs its program."""
+    Path("project").mkdir()
+    with contextlib.chdir("project"):
+        Path("requirements.txt").write_text("markupsafe\n")
+        Path("main.py").write_text(
+            "import markupsafe._speedups, platform, sys\nprint(platform.machine(), sys.prefix)\n"
+        )
+        run(*gpuenv, "sync", "-y")
+        expect(f"{arch} {Path.cwd()}/", run(*gpuenv, "run", "python", "main.py"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", choices=SUBDIRS, default=platform.machine(), help="what gpuenv was built for")
-    parser.add_argument("--online", action="store_true", help="also install from conda-forge and PyPI")
+    parser.add_argument("--online", action="store_true", help="also install and sync from conda-forge and PyPI")
     parser.add_argument("gpuenv", nargs=argparse.REMAINDER, help="the command that starts gpuenv, from any folder")
     args = parser.parse_args()
     if not args.gpuenv:
@@ -139,7 +150,10 @@ def main() -> None:
             del os.environ[name]
         os.environ["HOME"] = work
         if args.online:
+            # PyTorch's own indexes have no part in this.
+            os.environ["GPUENV_PYTORCH_WHEEL_URL"] = Path("no-index").resolve().as_uri()
             check_public_packages(args.gpuenv, args.arch)
+            check_project(args.gpuenv, args.arch)
         check_local_channel(args.gpuenv, args.arch)
 
 
