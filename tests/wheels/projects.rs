@@ -2,9 +2,13 @@
 
 use std::fs;
 
+use rustix::process::Signal;
+
 use crate::support::{
     gadget::write_gadget,
     outcome::Outcome,
+    package::package,
+    process::{send_signal, wait_until},
     python_sandbox::{PythonSandbox, wheel_scenarios},
     wheel::{Wheel, wheel},
 };
@@ -21,9 +25,11 @@ wheel_scenarios! {
 
         a_lock_that_lock_wrote_is_followed,
         lock_finds_a_projects_files_and_installs_nothing,
-a_failing_import_writes_no_lock,
+        a_failing_import_writes_no_lock,
         only_a_known_module_is_added,
         a_failed_edit_leaves_the_file,
+        an_interrupted_edit_leaves_the_file,
+        an_added_version_that_does_not_exist_is_refused,
         a_stale_lock_is_refused_or_followed,
         every_target_stays_in_the_lock,
         a_merge_conflict_is_mended,
@@ -294,6 +300,41 @@ fn a_failed_edit_leaves_the_file(sandbox: PythonSandbox) {
     inside(&sandbox, "remove -y helper", true);
     assert_eq!(sandbox.read("paper/requirements.txt"), original);
     assert_eq!(wheels(&sandbox), ["small-2"]);
+}
+
+fn an_interrupted_edit_leaves_the_file(mut sandbox: PythonSandbox) {
+    let asked = sandbox.path("asked");
+    sandbox.tamper(move |request, reply| {
+        if !request.path.contains("/helper/") {
+            return reply;
+        }
+        fs::write(&asked, "").unwrap();
+        reply.stall_after(1)
+    });
+    sandbox.write("paper/requirements.txt", "small\n");
+    sandbox.ok(SYNC);
+
+    let mut command = sandbox.command("add -q -y helper");
+    let mut child = command.current_dir(sandbox.path("paper")).spawn().unwrap();
+    wait_until("the index is asked", || sandbox.exists("asked"));
+    send_signal(&child, Signal::INT);
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(sandbox.read("paper/requirements.txt"), "small\n");
+    inside(&sandbox, "lock --check", true);
+}
+
+fn an_added_version_that_does_not_exist_is_refused(sandbox: PythonSandbox) {
+    sandbox.publish_conda(vec![package("tool-1.2.3-0")]);
+    // The file's own pin does not exist either, and is still loosened.
+    let original = "dependencies:\n  - python\n  - pip:\n    - small==9\n";
+    sandbox.write("paper/environment.yml", original);
+    sandbox.ok(SYNC);
+    for words in ["--pip Helper==9", "--conda tool=9", "--conda tool=1.2.9"] {
+        inside(&sandbox, &format!("add -y {words}"), false);
+        assert_eq!(sandbox.read("paper/environment.yml"), original, "{words}");
+    }
+    inside(&sandbox, "add -y --pip helper==1", true);
+    assert_eq!(wheels(&sandbox), ["helper-1", "small-2"]);
 }
 
 fn a_stale_lock_is_refused_or_followed(sandbox: PythonSandbox) {

@@ -1,7 +1,7 @@
 //! Everything that a command's words and files ask for.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::Read,
     path::{Path, PathBuf},
 };
@@ -34,6 +34,9 @@ const MAX_KEYS_NAMED: usize = 10;
 pub struct Inputs {
     pub(crate) command_line: Vec<Spec>,
     pub(crate) from_files: Vec<Spec>,
+    /// The names, in normal form, that `add` has just put into the files. A version that the user
+    /// has just typed is not out of date, so it is an error if it cannot be had.
+    pub(crate) just_added: BTreeSet<String>,
     /// The words of a command that name the files which were read.
     pub(crate) file_flags: Vec<String>,
     pub(crate) channels: Vec<String>,

@@ -57,12 +57,14 @@ pub fn defer_exit<T>(work: impl FnOnce() -> Result<T, DiskError>) -> Result<T, D
     outcome
 }
 
-/// What a clean-up removes. An interruption runs the clean-ups in this order.
+/// What a clean-up takes back. An interruption runs the clean-ups in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CleanUpKind {
     /// These go first, while the environment is still locked.
     EarlyLinks,
     LockFile,
+    /// An edit to one of the user's files.
+    Edit,
     /// These go last, because they are empty only once the others are gone.
     MadeFolders,
 }
@@ -101,6 +103,11 @@ impl CleanUp {
         registry.next_number += 1;
         registry.pending.insert(key, Box::new(action));
         Self { key }
+    }
+
+    /// Drops the action without running it.
+    pub fn cancel(self) {
+        lock_registry().pending.remove(&self.key);
     }
 }
 

@@ -3,10 +3,11 @@
 use std::{fs, path::Path, sync::Arc};
 
 use gpuenv_manifest::{
-    project::{Side, with_added, with_removed},
+    project::{Side, name_in, with_added, with_removed},
     replace_file,
 };
 use gpuenv_solve::targeting::Flag;
+use gpuenv_store::interrupt::{CleanUp, CleanUpKind};
 use rattler_conda_types::Subdir;
 
 use super::sync::{Project, SyncRequest, Synced, sync};
@@ -23,7 +24,8 @@ pub enum ProjectEdit {
     Remove(Vec<String>),
 }
 
-/// Edits the project's file, and syncs. If that fails, the file and the environment go back.
+/// Edits the project's file, and syncs. If that fails, the file and the environment go back. After
+/// an interruption the file goes back, and the next `sync` or `run` makes the environment follow.
 ///
 /// The file is replaced in one step, so a command that is killed leaves the old text or the new,
 /// and the next `sync` or `run` follows it.
@@ -37,25 +39,39 @@ pub fn edit_project(engine: &Engine, request: &SyncRequest, edit: &ProjectEdit) 
     let path = project
         .folder
         .join(choice.files.last().map_or("", String::as_str));
-    let text = match edit {
-        ProjectEdit::Add(requirements, side) => with_added(&path, requirements, *side)?,
-        ProjectEdit::Remove(names) => with_removed(&path, names)?,
+    let (text, added) = match edit {
+        ProjectEdit::Add(requirements, side) => (
+            with_added(&path, requirements, *side)?,
+            requirements.as_slice(),
+        ),
+        ProjectEdit::Remove(names) => (with_removed(&path, names)?, &[][..]),
     };
     let original = fs::read(&path)?;
     let was_synced = engine
         .environments()
         .synced_lock(&project.environment.prefix)
         == Some(project.lock_digest());
+    let restore = {
+        let path = path.clone();
+        move || replace_file(&path, &original)
+    };
+    let on_interruption = CleanUp::register(CleanUpKind::Edit, {
+        let restore = restore.clone();
+        // The process is about to exit, and has no way to report a failure here.
+        move || drop(restore())
+    });
     replace_file(&path, text.as_bytes())?;
-    sync(
+    let outcome = sync(
         engine,
         &SyncRequest {
             choice,
+            just_added: added.iter().filter_map(|line| name_in(line)).collect(),
             ..request.clone()
         },
-    )
-    .or_else(|error| {
-        replace_file(&path, &original)?;
+    );
+    on_interruption.cancel();
+    outcome.or_else(|error| {
+        restore()?;
         if was_synced {
             refresh_project(engine, &project.folder, &request.command_line)?;
         }

@@ -64,6 +64,7 @@ impl Project<'_> {
             reading.add_dated_specs(time)?;
         }
         let mut inputs = reading.inputs;
+        inputs.just_added.clone_from(&self.request.just_added);
         if target.compat().is_some() {
             inputs.add_compat()?;
         }

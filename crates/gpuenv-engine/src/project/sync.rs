@@ -1,6 +1,7 @@
 //! `sync`: makes a project's environment from its lock if that is fresh, and else from its files.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -39,6 +40,8 @@ pub struct SyncRequest {
     pub locked: bool,
     /// Depart from the files in nothing.
     pub no_relax: bool,
+    /// The packages that this command has put into the file, by their names in normal form.
+    pub just_added: BTreeSet<String>,
     /// Do not examine the environment or try the imports.
     pub no_check: bool,
     pub allow_cpu_fallback: bool,

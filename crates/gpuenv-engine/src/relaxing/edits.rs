@@ -7,6 +7,7 @@ use gpuenv_manifest::requirements::Requirement;
 use gpuenv_model::facts::FACTS;
 use gpuenv_pypi::is_pytorchs_index;
 use gpuenv_solve::Spec;
+use gpuenv_store::distribution::normal_name;
 use rattler_conda_types::Subdir;
 
 use super::{
@@ -53,7 +54,13 @@ pub(crate) fn loosen_specs(
 ) -> Result<()> {
     // In a problem, a spec's text has no credentials.
     let key_of = |spec: &Spec| redact(&spec.text);
-    let from_files: BTreeSet<_> = inputs.from_files.iter().map(key_of).collect();
+    let may_change = |spec: &&Spec| !inputs.just_added.contains(&normal_name(&spec.name));
+    let from_files: BTreeSet<_> = inputs
+        .from_files
+        .iter()
+        .filter(may_change)
+        .map(key_of)
+        .collect();
     let platform = solver.request.machine.platform;
     let needed = solver.examine(kernels, |catalog, problem| {
         let is_from_file = |spec: &Spec| from_files.contains(&key_of(spec));

@@ -79,6 +79,11 @@ impl Relaxed {
                     .any(|framework| framework.is_named(&spec.name));
                 if is_python(spec) == of_python
                     && !is_framework
+                    && !self
+                        .packages
+                        .inputs
+                        .just_added
+                        .contains(&normal_name(&spec.name))
                     && spec.matcher.version.is_some()
                     && names(error, &spec.name)
                     && let Some(free) = Concession::Obstacle.apply(spec)
@@ -121,6 +126,7 @@ impl Relaxed {
                     .iter()
                     .any(|framework| framework.is_named(&name));
                 if !is_framework
+                    && !self.packages.inputs.just_added.contains(&name)
                     && !requirement.specifiers.is_empty()
                     && let Some(free) = requirement.with_specifiers(&same_major(requirement))
                 {

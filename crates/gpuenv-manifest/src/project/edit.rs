@@ -95,7 +95,7 @@ fn edited(
 }
 
 /// The package that a requirement or a conda spec names, in normal form.
-fn name_in(text: &str) -> Option<String> {
+pub fn name_in(text: &str) -> Option<String> {
     let text = text.trim().trim_start_matches(['"', '\'']);
     let text = text
         .split_once("::")

@@ -12,7 +12,7 @@ mod poetry;
 mod read;
 mod script;
 
-pub use edit::{Side, with_added, with_removed};
+pub use edit::{Side, name_in, with_added, with_removed};
 pub use find::{candidates, imported_modules};
 pub use other_locks::locked_versions;
 pub use read::{Needs, read};
